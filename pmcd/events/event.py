@@ -1,0 +1,61 @@
+"""A resolved spec: what to open, on which PMUs, and how to show it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+
+class Kind(enum.Enum):
+    """What counts an event. Access and planning are decided by this, never by a name."""
+
+    SOFTWARE = "software"
+    CORE = "core"
+    UNCORE = "uncore"
+    TSC = "tsc"
+    ENERGY = "energy"
+    TRACEPOINT = "tracepoint"
+    BREAKPOINT = "breakpoint"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """One `perf_event_attr` on one PMU. A breakpoint's address and length are config1 and 2."""
+
+    pmu: str
+    type: int
+    config: int = 0
+    config1: int = 0
+    config2: int = 0
+    config3: int = 0
+    bp_type: int = 0
+    exclude_user: bool = False
+    exclude_kernel: bool = False
+    exclude_hv: bool = False
+    # The only CPUs to open it on (a hybrid PMU's `cpus`, an uncore's `cpumask`); None for all.
+    cpus: frozenset[int] | None = field(default=None, compare=False)
+    # Equal for every spelling of one encoding, such as `cycles` and its raw code.
+    key: Hashable = field(default=None, compare=False)
+    # The encoding that the kernel demands as the group's leader: Intel's `slots`.
+    leader: Encoding | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Its value is the sum over its encodings, times `scale`."""
+
+    name: str  # as shown: the spec as typed, with the mode in force
+    spec: str  # as typed
+    kind: Kind
+    encodings: tuple[Encoding, ...]
+    unit: str = ""
+    scale: float = 1.0
+    level: bool = False  # sysfs `.snapshot`: a reading is the value, never a difference
+    portable: bool = False  # encoded like one of this machine's portable or generic events
+    native: str = ""  # the CPU's own name for a portable alias
+    origin: str = ""  # the source that knew the name
+    description: str = ""
+    unavailable: str = ""  # why this machine cannot count it; it then has no encodings
+    user_only: Event | None = None  # no mode was typed: what to count if kernel mode is refused
