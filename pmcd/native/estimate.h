@@ -16,6 +16,7 @@ struct pmc_guess {
 /* All zeros is a new estimator. */
 struct pmc_estimator {
     struct pmc_guess shown;
+    double count, ns, pending_ns;
 };
 
 /* Spans arrive in order, and a slice may arrive in any number of pieces. */
