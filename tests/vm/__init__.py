@@ -1,0 +1,1 @@
+"""QEMU guests with real PMU drivers. See docs/testing-in-guests.md."""
