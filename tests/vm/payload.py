@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.vm import cross, python
 from tests.vm.guests import Guest
-from tests.vm.host import CHECKOUT, pyproject, say
+from tests.vm.host import CHECKOUT, pyproject
 from tests.vm.image import Image
 
 SOURCE = "src"
@@ -27,10 +27,7 @@ def build(guest: Guest, image: Image, script: str, scratch: Path) -> Path:
     for folder in (source, *source.rglob("*")):
         if folder.is_dir() and not folder.is_symlink():
             folder.chmod(0o755)
-    if (source / "pmcd/native/build.py").exists():
-        cross.extension(guest, image.headers, source, scratch)
-    else:
-        say("there is no pmcd/native/build.py, so the guest gets no extension")
+    cross.extension(guest, image.headers, source, scratch)
     cross.workloads(guest, source, root / WORKLOADS)
     python.precompile(root, SOURCE)
     _install(root)
