@@ -1,0 +1,49 @@
+"""Refuses a claim that the plans cannot honour, before anything is changed for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pmcd.counting.claim import Claim
+from pmcd.counting.counter import Counter
+from pmcd.counting.lane import Lane
+from pmcd.counting.pool import Pool
+from pmcd.counting.wishes import Wishes
+from pmcd.errors import Busy, Denied
+from pmcd.multiplex.planner import Plan, members
+
+# Ten slices a second are a tenth of the time; the margin is for their random lengths.
+LEAST_ORDINARY_SHARE = 1 / 8
+
+
+def admit(
+    claim: Claim, wishes: Wishes, pool: Pool, plans: Mapping[Lane, Plan[Counter]], crowding: str
+) -> None:
+    """`crowding` says who else holds counters."""
+    for lane, plan in {id(plan): (lane, plan) for lane, plan in plans.items()}.values():
+        shares = plan.shares()
+        if claim.exact and any(
+            shares.get(counter) != 1 for d in lane.demands(pool) if d.exact for counter in d.bundle
+        ):
+            raise Busy(
+                f"--exact needs more of the {pool.counters} counters of {pool.name} than are free"
+                f"{crowding}. Ask for fewer events, or leave out --exact to get estimates"
+            )
+        bundles = lane.wants.get(claim, {}).get(pool, ())
+        asked = members(bundles)
+        if claim.ordinary and not lane.scoped:
+            if thin := tuple(c for c in asked if shares.get(c, 0) < LEAST_ORDINARY_SHARE):
+                raise Denied(
+                    f"there is too little room for {wishes.name_of(thin[:3])}: users outside group "
+                    f"pmc share at most half of the {pool.counters} general counters, of those "
+                    "that others leave free, and need ten slices a second for each event. Ask "
+                    "for fewer events or smaller {groups}, or ask to join group pmc"
+                )
+        for bundle in () if claim.patient else bundles:
+            if not shares.keys() >= set(bundle):
+                together = "all at once " * (len(bundle) > 1)
+                raise Busy(
+                    f"{pool.name} has no room for {wishes.name_of(bundle)} {together}on its "
+                    f"{pool.counters} counters{crowding}. "
+                    + ("Leave out the braces" if together else "See `pmcctl status`")
+                )

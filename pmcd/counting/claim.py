@@ -1,0 +1,29 @@
+"""What one measurement asks of the engine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pmcd.events.event import Event
+from pmcd.gaps import GapLog
+from pmcd.scope import Scope
+
+
+@dataclass(eq=False, slots=True)
+class Claim:
+    user: int
+    owner: str  # as other users may see it
+    scope: Scope
+    bundles: list[tuple[Event, ...]]
+    ordinary: bool = False  # held to the first column's share of the PMU
+    exact: bool = False
+    exclusive: bool = False  # with no events, it hands every PMU to another tool
+    patient: bool = False  # waits in a gap for what is busy, instead of being refused
+    public: bool = False  # read at the public tick
+    periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
+    gaps: GapLog = field(default_factory=GapLog)
+    unborn: set[object] = field(default_factory=set)  # lanes offline ever since it began
+
+    @property
+    def events(self) -> list[Event]:
+        return [event for bundle in self.bundles for event in bundle]

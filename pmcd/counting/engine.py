@@ -1,0 +1,341 @@
+"""Keeps the descriptors in line with the claims. One thread at a time may call it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from pmcd.counting.admission import admit
+from pmcd.counting.claim import Claim
+from pmcd.counting.counter import Counter
+from pmcd.counting.kernel import Kernel
+from pmcd.counting.lane import Lane
+from pmcd.counting.lanes import Lanes
+from pmcd.counting.planning import has_room_again, make_plans, prove
+from pmcd.counting.pool import Pool
+from pmcd.counting.pools import Pools
+from pmcd.counting.view import View
+from pmcd.counting.wishes import Wishes
+from pmcd.errors import Busy, NotFound, Unavailable
+from pmcd.events.catalogue import Catalogue
+from pmcd.events.event import Kind
+from pmcd.multiplex.planner import Plan, members
+from pmcd.native._loop import lib
+from pmcd.topology import Topology
+
+ATTACH_TRIES = 25
+_CLOCK_MONOTONIC_COARSE = 6  # its resolution is the scheduler's tick
+_LEAST_RING_BUDGET, _MOST_RING_BUDGET = 32, 400
+
+Plans = dict[Lane, Plan[Counter]]
+
+
+class _Raced(Exception):
+    """A task made a thread or a child while its counters were being opened."""
+
+
+class Engine:
+    def __init__(self, kernel: Kernel, catalogue: Catalogue, topology: Topology) -> None:
+        self.kernel = kernel
+        self._machine = catalogue.machine
+        self._topology = topology
+        self._pools = Pools(kernel, catalogue)
+        self.lanes = Lanes(kernel, topology)
+        self._claims: dict[Claim, list[Lane]] = {}
+        self._held: dict[Claim, set[Pool]] = {}
+        self._stale: set[Pool] = set()  # some lane could not take its plan
+        self._online = topology.online()
+        self._looked_at = time.monotonic_ns()
+        self._ring_budget = 0
+        self.summary: list[dict[str, Any]] = []  # replaced whole, so any thread may read it
+
+    def add(self, claim: Claim) -> tuple[View, dict[int, str]]:
+        """Counts all of a claim or raises. A patient one's events may be refused singly."""
+        self._repair(self.lanes if not claim.scope.task else (), time.monotonic_ns())
+        quiet = self._online - self._topology.isolated or self._online
+        wishes = Wishes(claim, self._machine, self.kernel, self._pools, quiet)
+        if claim.bundles and len(wishes.refused) == len(claim.events):
+            raise Unavailable(next(iter(wishes.refused.values())))
+        for _ in range(ATTACH_TRIES):
+            try:
+                return self._add(claim, wishes), wishes.refused
+            except BaseException as error:
+                self.remove(claim)
+                if isinstance(error, OSError):
+                    counter = getattr(error, "counter", None)
+                    what = wishes.name_of((counter,) if counter else ()) or "these events"
+                    raise self.kernel.explain(error, what) from None
+                if not isinstance(error, _Raced):
+                    raise
+        raise Busy(
+            f"the process made new threads during each of {ATTACH_TRIES} tries to cover them all; "
+            "try again, or count its cgroup with -G"
+        )
+
+    def remove(self, claim: Claim) -> None:
+        lanes = self._claims.pop(claim, [])
+        pools = {pool for lane in lanes for pool in lane.wants.pop(claim) if pool}
+        if self._held.pop(claim, None) is not None:
+            pools.update(self._pools)
+        self.lanes.prune()
+        self._settle(pools, [lane for lane in lanes if lane.wants])
+
+    def revise(self, claim: Claim) -> None:
+        """Follows a claim that is no longer exact or exclusive."""
+        self._held.pop(claim, None)
+        self._settle(self._pools, [])
+
+    def pace(self, claim: Claim) -> None:
+        """Follows a change in a claim's periods."""
+        self._pace(self._claims.get(claim, []))
+
+    def publish(self) -> None:
+        """Takes the public tick. Unlike the rest, any thread may call it."""
+        for worker in self.lanes.cpu_workers:
+            lib.pmc_worker_publish(worker)
+
+    def repair(self) -> None:
+        """Answers the alarm."""
+        self._repair((), 0)
+
+    def tend(self) -> None:
+        """Once a second: finds what has silently stopped, and takes back what has come free."""
+        for worker in self.lanes.workers():
+            lib.pmc_worker_rescue(worker)
+        self._repair(self.lanes, time.monotonic_ns() - 500_000_000)
+        pools = set(self._stale)
+        why = f"other tools hold the counters{self._watchdog()}"
+        for lane in self.lanes:
+            for pool, together in lane.starving(why):
+                if not lane.scoped and pool.kind is Kind.CORE and pool.learn(together, lane.cpu):
+                    pools.add(pool)
+        for pool in set(self._pools) - pools:
+            lanes = self._lanes_of(pool)
+            squeezed = pool.kind is Kind.BREAKPOINT and any(
+                lane.layouts[pool].plan.turns or lane.layouts[pool].plan.unplaced for lane in lanes
+            )
+            with suppress(OSError):
+                if (pool.lessons or squeezed) and not self._holder(pool):
+                    if has_room_again(pool, lanes):
+                        pool.lessons.clear()
+                        pools.add(pool)
+        failing = [lane for lane in self.lanes if lane.errors and lane.cpu >= 0]
+        if pools or failing:
+            self._settle(pools.union(p for lane in failing for p in lane.layouts), failing)
+        hurried = any(claim.periods for claim in self._claims)
+        if hurried and self._find_ring_budget() != self._ring_budget:
+            self._pace(self.lanes)
+
+    def _add(self, claim: Claim, wishes: Wishes) -> View:
+        scope = claim.scope
+        threads = scope.task.threads() if scope.task else set()
+        if scope.task and not threads:
+            raise NotFound(f"{scope.kind} {scope.task.asked} has ended")
+        lanes = self._claims[claim] = []
+        counters = []
+        for cpu, wants, events in wishes.by_cpu():
+            lane = self.lanes.for_threads(scope, threads) if threads else self.lanes.on_cpu(scope, cpu)
+            if cpu >= 0 and cpu not in self._online:
+                lane.offline = True
+                claim.unborn.add(lane)
+            lane.wants[claim] = wants
+            lanes.append(lane)
+            counters.append(events)
+        pools = {pool for lane in lanes for pool in lane.wants[claim] if pool}
+        self._hold(claim, pools)
+
+        def check(pool: Pool, plans: Plans) -> None:
+            admit(claim, wishes, pool, plans, self._crowding(pool))
+
+        # Whatever can fail does so before anyone's exact count is turned into an estimate.
+        first_plans = {pool: self._plans(pool) for pool in pools}
+        for pool, plans in first_plans.items():
+            check(pool, plans)
+        if pools and not scope.task:
+            self._check_descriptors(claim, lanes)
+            for lane in lanes:
+                lane.grow(pools=False)
+                if error := lane.errors.get(None):
+                    raise error
+        self._settle(self._pools if claim.exclusive else pools, lanes, check, first_plans)
+        for lane in lanes:
+            if error := lane.missing(claim) or self._dead_on_arrival(claim, lane):
+                raise _Raced if threads and error.errno == errno.ECHILD else error
+        if scope.task:
+            now = scope.task.threads()
+            if now - threads or any(os.path.exists(f"/proc/{tid}") for tid in threads - now):
+                raise _Raced
+        cpus = sorted({*scope.cpus, *(lane.cpu for lane in lanes if lane.cpu >= 0)})
+        column = {cpu: index for index, cpu in enumerate(cpus)}
+        entries = [
+            (lane.cells[counter], event, column.get(lane.cpu, 0))
+            for lane, events in zip(lanes, counters, strict=True)
+            for event, counter in events
+        ]
+        return View(entries, len(claim.events), cpus, public=claim.public)
+
+    def _check_descriptors(self, claim: Claim, lanes: list[Lane]) -> None:
+        needed = 0
+        for lane in lanes:
+            for pool, bundles in lane.wants[claim].items():
+                if not (pool and pool.kind is Kind.BREAKPOINT):
+                    needed += len(set(members(bundles)) - lane.cells.keys()) + 1
+        if self.kernel.held + needed > self.kernel.limit:
+            raise OSError(errno.EMFILE, "")
+
+    def _dead_on_arrival(self, claim: Claim, lane: Lane) -> OSError | None:
+        """A pinned group that finds no room fails only once it is enabled."""
+        if not claim.exact:
+            return None
+        lib.pmc_worker_check(lane.worker, time.monotonic_ns())
+        own = set(members(b for bundles in lane.wants[claim].values() for b in bundles))
+        faults = (g.health().fault for _, g in lane.groups() if not own.isdisjoint(g.members))
+        return next((OSError(fault, os.strerror(fault)) for fault in faults if fault), None)
+
+    def _hold(self, claim: Claim, pools: set[Pool]) -> None:
+        for pool in () if claim.patient and not claim.exact else pools:
+            if holder := self._holder(pool):
+                raise Busy(f"{_held_by(holder)}; see `pmcctl status`")
+        if not claim.exclusive:
+            return
+        if self._held:
+            raise Busy(f"{_held_by(next(iter(self._held)))}; see `pmcctl status`")
+        self._held[claim] = pools
+        for other, lanes in self._claims.items():
+            theirs = (pool for lane in lanes for pool in lane.wants[other] if pool)
+            if other is not claim and other.exact and any(map(self._holder, theirs)):
+                raise Busy(f"{other.owner} holds counters with --exact; see `pmcctl status`")
+
+    def _holder(self, pool: Pool) -> Claim | None:
+        for claim, pools in self._held.items():
+            if pool in pools or pool.kind is Kind.CORE or not claim.bundles:
+                return claim
+        return None
+
+    def _lanes_of(self, pool: Pool) -> list[Lane]:
+        return [
+            lane
+            for lane in self.lanes
+            if pool in lane.layouts or any(pool in wants for wants in lane.wants.values())
+        ]
+
+    def _plans(self, pool: Pool) -> Plans:
+        lanes = self._lanes_of(pool)
+        if not lanes:
+            pool.lessons.clear()
+            return {}
+        if pool.place.cpu >= 0 and pool.place.cpu not in self._online:
+            cpus = frozenset(lane.cpu for lane in lanes) & self._online
+            pool.place = self.kernel.probe_place(cpus or self._online)
+        return make_plans(pool, lanes, self._holder(pool))
+
+    def _settle(
+        self,
+        pools: Iterable[Pool],
+        lanes: Iterable[Lane],
+        check: Callable[[Pool, Plans], None] | None = None,
+        first_plans: dict[Pool, Plans] | None = None,
+    ) -> None:
+        """Replans these pools, then opens what they and these lanes lack. With `check`, which may
+        refuse a plan, failing to plan is an error; without, it is tried again later."""
+        touched = dict.fromkeys(lanes)
+        for pool in pools:
+            try:
+                self._replan(pool, (first_plans or {}).get(pool), touched, check)
+            except OSError:
+                self._stale.add(pool)
+                if check:
+                    raise
+        for lane in touched:
+            lane.grow()
+        for lane in touched:
+            lane.report()
+        self._pace(touched)
+        self.summary = [self._describe(pool) for pool in self._pools]
+
+    def _replan(
+        self,
+        pool: Pool,
+        plans: Plans | None,
+        touched: dict[Lane, None],
+        check: Callable[[Pool, Plans], None] | None,
+    ) -> None:
+        while True:
+            if plans is None:
+                plans = self._plans(pool)
+                if check:
+                    check(pool, plans)
+            holder = self._holder(pool)
+            why = _held_by(holder) if holder else f"no counter was free{self._crowding(pool)}"
+            touched |= dict.fromkeys(plans)
+            for lane, plan in plans.items():
+                lane.shrink(pool, plan, why)
+            if prove(pool, list(plans)):
+                break
+            plans = None
+        self._stale.discard(pool)
+        if pool.kind is not Kind.BREAKPOINT and len(plans) < len(self._lanes_of(pool)):
+            self._stale.add(pool)
+
+    def _repair(self, doubted: Iterable[Lane], since: int) -> None:
+        """Reads the `doubted` lanes unless read `since`, then reopens whatever has failed."""
+        for worker in {lane.worker for lane in doubted}:
+            lib.pmc_worker_check(worker, since)
+        looked_at, self._looked_at = self._looked_at, time.monotonic_ns()
+        self._online = self._topology.online()
+        broken = [
+            lane
+            for lane in self.lanes
+            if lane.cpu >= 0 and lane.follow_cpu(lane.cpu in self._online, looked_at)
+        ]
+        with suppress(BlockingIOError):
+            os.eventfd_read(self.lanes.alarm)
+            broken += [lane for lane in self.lanes if lane.clear_faults()]
+        if broken:
+            self._settle((), broken)
+
+    def _find_ring_budget(self) -> int:
+        """The samples that the kernel allows between scheduler ticks; 0 if too few to rely on."""
+        rate = self.kernel.sysctl("perf_event_max_sample_rate") or 0
+        budget = int(rate * time.clock_getres(_CLOCK_MONOTONIC_COARSE))
+        if budget < _LEAST_RING_BUDGET or self.kernel.skews_ticks:
+            return 0
+        return min(budget, _MOST_RING_BUDGET)
+
+    def _pace(self, lanes: Iterable[Lane]) -> None:
+        hurried = any(claim.periods for claim in self._claims)
+        if (budget := self._find_ring_budget() if hurried else 0) != self._ring_budget:
+            self._ring_budget, lanes = budget, self.lanes
+        for lane in lanes:
+            lane.pace(budget)
+
+    def _watchdog(self) -> str:
+        on = self.kernel.sysctl("nmi_watchdog")
+        return " (the NMI watchdog takes one; see kernel.nmi_watchdog)" if on else ""
+
+    def _crowding(self, pool: Pool) -> str:
+        return f", as other tools hold some{self._watchdog()}" if pool.lessons else ""
+
+    def _describe(self, pool: Pool) -> dict[str, Any]:
+        lanes = self._lanes_of(pool)
+        plans = [lane.layouts[pool].plan for lane in lanes if pool in lane.layouts]
+        holder = self._holder(pool)
+        return {
+            "pmu": pool.name,
+            "counters": pool.counters,
+            "usable": pool.usable if pool.lessons else pool.counters,
+            "crowding": self._crowding(pool).removeprefix(", as "),
+            "resident": max((len(members(plan.resident)) for plan in plans), default=0),
+            "turns": max((len(plan.turns) for plan in plans), default=0),
+            "unplaced": max((len(members(plan.unplaced)) for plan in plans), default=0),
+            "holder": holder and holder.owner,
+        }
+
+
+def _held_by(holder: Claim) -> str:
+    how = "with --exclusive" if holder.bundles else "for another tool, with `pmcctl reserve`"
+    return f"{holder.owner} has reserved the PMU {how}"

@@ -1,0 +1,163 @@
+"""A kernel group: its descriptors, and the C object that reads them."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pmcd.counting.counter import Bundle, Counter
+from pmcd.counting.kernel import Kernel, Place, attr_of, checked
+from pmcd.events.event import Encoding
+from pmcd.native._loop import ffi, lib
+
+
+class OpenFailed(OSError):
+    def __init__(self, error: OSError, counter: Counter | None) -> None:
+        super().__init__(error.errno, error.strerror)
+        self.counter = counter
+
+
+@dataclass(slots=True)
+class Ground:
+    """What every group of one lane is built on."""
+
+    kernel: Kernel
+    lane: Any
+    places: Sequence[Place]  # one, or one for each thread of a process
+    before_exec: bool = False  # groups that should run are left for the exec to enable
+    cells: dict[Counter, Any] = field(default_factory=dict)
+
+
+def open_copies(
+    ground: Ground, leader: Encoding | None, bundle: Bundle, **flags: bool
+) -> list[list[int]]:
+    """Opens a disabled group in every place, or in none. Without `leader`, the first leads."""
+    kernel = ground.kernel
+    copies: list[list[int]] = []
+    for place in ground.places:
+        for kind in range(len(bundle[0].encodings) if bundle else 1):
+            copies.append(fds := [])
+            counter = None
+            try:
+                if leader:
+                    fds.append(kernel.open(leader, place, **flags))
+                for counter in bundle:
+                    encoding = counter.encodings[kind]
+                    if fds:
+                        fds.append(kernel.open(encoding, place, fds[0]))
+                    else:
+                        fds.append(kernel.open(encoding, place, **flags))
+            except OSError as error:
+                ended = error.errno in (errno.ESRCH, errno.ENODEV) and len(ground.places) > 1
+                close_copies(kernel, [copies.pop()] if ended else copies)
+                if not ended:
+                    raise OpenFailed(error, counter) from None
+    if not copies:
+        raise OSError(errno.ESRCH, "every thread has ended")
+    return copies
+
+
+def close_copies(kernel: Kernel, copies: list[list[int]]) -> None:
+    for fds in copies:
+        for fd in reversed(fds):  # closing the leader first would dissolve the group
+            kernel.close(fd)
+
+
+class Group:
+    """Starts disabled. With a `leader` of its own, members may come and go while it runs."""
+
+    def __init__(
+        self,
+        ground: Ground,
+        bundle: Bundle,
+        *,
+        leader: Encoding | None = None,
+        slot: list[list[int]] | None = None,
+        armed: bool = False,
+        **flags: bool,
+    ) -> None:
+        """With `slot`, it borrows those breakpoint descriptors instead of opening any."""
+        self._ground = ground
+        self._leader = leader
+        self._borrowed = slot is not None
+        self._copies = slot or open_copies(ground, leader, bundle, on_exec=armed, **flags)
+        self._watched = (0, 0)
+        self.ticks = flags.get("samples", False)
+        self.members: dict[Counter, int] = {}
+        self.handle = ffi.NULL
+        try:
+            target = ffi.NULL
+            if slot:
+                target = attr_of(bundle[0].encoding, leads=True, inherit=ground.places[0].inherit)
+            leaders = [fds[0] for fds in self._copies]
+            kinds = len(bundle[0].encodings)
+            self.handle = checked(
+                lib.pmc_group_create(ground.lane, leaders, len(leaders), kinds, armed, target)
+            )
+            self._attach(dict(zip(bundle, self._copies[0][-len(bundle) :], strict=True)))
+        except OSError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self.handle:
+            lib.pmc_group_destroy(self.handle)
+        if not self._borrowed:
+            close_copies(self._ground.kernel, self._copies)
+
+    def run(self, on: bool) -> None:
+        """A failure shows in `health`, as any later one does."""
+        lib.pmc_group_run(self.handle, on)
+
+    def add(self, counters: Sequence[Counter]) -> None:
+        """Adds members to the running group, all or none. The others lose no count."""
+        kernel, (place,), (fds,) = self._ground.kernel, self._ground.places, self._copies
+        assert self._leader
+        with kernel.scratch() as opened:
+            for counter in counters:
+                try:
+                    opened.append(kernel.open(counter.encoding, place, fds[0]))
+                except OSError as error:
+                    raise OpenFailed(error, counter) from None
+            if place.cgroup or not self._all_run(opened):
+                # A member of another PMU reads 0 until the leader's PMU is rescheduled.
+                with kernel.scratch() as spare:
+                    spare.append(kernel.open(self._leader, Place(place.cpu)))
+                    checked(lib.pmc_enable(spare[0]))
+                if not place.cgroup and not counters[0].estimated and not self._all_run(opened):
+                    raise OpenFailed(OSError(errno.EIO, "it opened but does not run"), counters[0])
+            self._attach(dict(zip(counters, opened, strict=True)))
+            fds += opened
+            opened.clear()
+
+    def remove(self, counters: Collection[Counter]) -> None:
+        leaving = [counter for counter in self.members if counter in counters]
+        cells = [self._ground.cells[counter] for counter in leaving]
+        lib.pmc_group_detach(self.handle, cells, len(cells))
+        for counter in leaving:
+            fd = self.members.pop(counter)
+            self._copies[0].remove(fd)
+            self._ground.kernel.close(fd)
+
+    def health(self) -> Any:
+        return lib.pmc_group_health(self.handle)
+
+    def starved(self) -> bool:
+        """Whether it has long been enabled without running."""
+        health = self.health()
+        if health.running != self._watched[1]:
+            self._watched = (health.enabled, health.running)
+        return bool(health.enabled - self._watched[0] > lib.PMC_STARVED_NS)
+
+    def _all_run(self, fds: list[int]) -> bool:
+        return all(self._ground.kernel.peek(fd, leads=False).running for fd in fds)
+
+    def _attach(self, fds: Mapping[Counter, int]) -> None:
+        cells = [self._ground.cells[counter] for counter in fds]
+        result = lib.pmc_group_attach(self.handle, list(fds.values()), cells, len(cells))
+        if result < 0:
+            lib.pmc_group_detach(self.handle, cells, len(cells))
+        checked(result)
+        self.members |= fds

@@ -1,0 +1,193 @@
+"""Opens and closes perf descriptors through the C seam, within the descriptor limit."""
+
+from __future__ import annotations
+
+import errno
+import os
+import resource
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pmcd.errors import Busy, Denied, Error, NotFound, OverLimit, Unavailable
+from pmcd.events.event import Encoding
+from pmcd.native._loop import ffi, lib
+
+CPU_CLOCK = Encoding("software", 1, 0, exclude_kernel=False, key="leader")
+DUMMY = Encoding("software", 1, 9, exclude_kernel=True, exclude_hv=True, key="clock")
+TRACEPOINT_TYPE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where descriptors count: a CPU, a cgroup (`pid` is its descriptor) on a CPU, or a thread."""
+
+    cpu: int = -1
+    pid: int = -1
+    cgroup: bool = False
+    inherit: bool = False
+
+
+OWN_THREAD = Place(pid=0)
+
+
+def attr_of(encoding: Encoding, **flags: bool) -> Any:
+    return ffi.new(
+        "struct pmc_attr *",
+        {
+            "type": encoding.type,
+            "bp_type": encoding.bp_type,
+            "config": encoding.config,
+            "config1": encoding.config1,
+            "config2": encoding.config2,
+            "config3": encoding.config3,
+            "exclude_user": encoding.exclude_user,
+            "exclude_kernel": encoding.exclude_kernel,
+            "exclude_hv": encoding.exclude_hv,
+            **flags,
+        },
+    )
+
+
+def checked(result: Any) -> Any:
+    """Raises what a C function returned in place of a result."""
+    if result == ffi.NULL:
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+    if isinstance(result, int) and result < 0:
+        raise OSError(-result, os.strerror(-result))
+    return result
+
+
+class Kernel:
+    def __init__(self, procfs: Path = Path("/proc")) -> None:
+        self._procfs = procfs
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        self.limit = hard - min(hard // 4, 4096)  # the rest is for connections and files
+        self._slow_to_close: dict[int, bool] = {}
+        self._lingering: deque[int] = deque()
+        self._closing = threading.Lock()
+
+    @property
+    def held(self) -> int:
+        return len(self._slow_to_close)
+
+    def open(self, encoding: Encoding, place: Place, leader: int = -1, **flags: bool) -> int:
+        if self.held + len(self._lingering) >= self.limit:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        attr = attr_of(encoding, leads=leader < 0, inherit=place.inherit, **flags)
+        fd: int = checked(lib.pmc_open(attr, place.pid, place.cpu, leader, place.cgroup))
+        self._slow_to_close[fd] = encoding.type == TRACEPOINT_TYPE
+        return fd
+
+    def close(self, fd: int) -> None:
+        if self._slow_to_close.pop(fd):
+            self._lingering.append(fd)
+        else:
+            lib.pmc_close(fd)
+
+    @property
+    def lingering(self) -> bool:
+        return bool(self._lingering) or self._closing.locked()
+
+    def close_lingering(self) -> None:
+        """A tracepoint's last close waits out an RCU grace period, so any thread may do these."""
+        with self._closing:
+            while self._lingering:
+                lib.pmc_close(self._lingering.popleft())
+
+    @contextmanager
+    def scratch(self) -> Iterator[list[int]]:
+        """Closes the descriptors put in the list, the first one last."""
+        fds: list[int] = []
+        try:
+            yield fds
+        finally:
+            for fd in reversed(fds):
+                self.close(fd)
+
+    def peek(self, fd: int, *, leads: bool) -> Any:
+        peek = ffi.new("struct pmc_peek *")
+        checked(lib.pmc_peek(fd, leads, peek))
+        return peek
+
+    def try_open(self, encoding: Encoding, place: Place) -> int:
+        """0, or the errno of opening it alone."""
+        try:
+            self.close(self.open(encoding, place))
+        except OSError as error:
+            return error.errno or errno.EIO
+        return 0
+
+    def probe_place(self, cpus: frozenset[int]) -> Place:
+        return Place(min(cpus)) if cpus and self.counts_cpus else OWN_THREAD
+
+    @cached_property
+    def counts_tasks(self) -> bool:
+        return self._permits(DUMMY, OWN_THREAD)
+
+    @cached_property
+    def counts_kernel_mode(self) -> bool:
+        return self._permits(replace(DUMMY, exclude_kernel=False), OWN_THREAD)
+
+    @cached_property
+    def counts_cpus(self) -> bool:
+        return self._permits(CPU_CLOCK, Place(min(os.sched_getaffinity(0))))
+
+    def _permits(self, encoding: Encoding, place: Place) -> bool:
+        return self.try_open(encoding, place) not in (errno.EACCES, errno.EPERM, errno.ENOSYS)
+
+    def sysctl(self, name: str) -> int | None:
+        try:
+            return int((self._procfs / "sys/kernel" / name).read_text())
+        except OSError:
+            return None
+
+    @cached_property
+    def skews_ticks(self) -> bool:
+        return "skew_tick=1" in (self._procfs / "cmdline").read_text().split()
+
+    def refusal(self, what: str, level: int) -> Denied:
+        """The kernel's refusal of this daemon. `level` is the paranoid level that would allow it."""
+        paranoid = self.sysctl("perf_event_paranoid")
+        if paranoid is None:
+            return Denied("this kernel has no counter support (CONFIG_PERF_EVENTS)")
+        if paranoid <= level or os.geteuid() == 0:
+            return Denied(
+                f"the kernel does not let this daemon count {what}, although perf_event_paranoid "
+                f"is {paranoid}: a container or a security module blocks perf_event_open. "
+                "Give it CAP_PERFMON (CAP_SYS_ADMIN if the level is above 2)"
+            )
+        return Denied(
+            f"the kernel does not let this user count {what} (kernel.perf_event_paranoid is "
+            f"{paranoid}). Use sudo, or ask an administrator to run the system's pmcd or "
+            f"`sysctl kernel.perf_event_paranoid={level}`"
+            + ("; `pmcctl stat COMMAND` works as it is" if paranoid <= 2 else "")
+        )
+
+    def explain(self, error: OSError, what: str) -> Error:
+        match error.errno:
+            case errno.EACCES | errno.EPERM:
+                return self.refusal(what, -1)
+            case errno.EMFILE | errno.ENFILE:
+                return OverLimit(
+                    f"no descriptor is left for {what}: the daemon may hold {self.limit:,}, one "
+                    "for each event on each CPU or thread. Count fewer, or raise its limit "
+                    "(ulimit -Hn, LimitNOFILE=)"
+                )
+            case errno.ESRCH:
+                return NotFound("the process or thread has ended")
+            case errno.ENOSPC:
+                return Busy(f"no breakpoint register is free for {what}; see `pmcctl status`")
+            case errno.EBUSY | errno.ENODATA:
+                return Busy(f"other tools hold the counters for {what}; see `pmcctl doctor`")
+            case errno.ENOENT | errno.EOPNOTSUPP | errno.ENODEV | errno.ENXIO:
+                return Unavailable(f"this machine cannot count {what}; see `pmcctl list`")
+            case errno.EINVAL:
+                return Unavailable(f"the kernel rejects {what} as invalid; see `pmcctl explain`")
+        return Error(f"counting {what} failed: {error.strerror}")

@@ -1,0 +1,56 @@
+"""The machine's pools, made as they are first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pmcd.counting.counter import Counter
+from pmcd.counting.kernel import Kernel
+from pmcd.counting.pool import EXECUTE, BreakpointPool, Pool
+from pmcd.errors import Error, Unavailable
+from pmcd.events.catalogue import Catalogue
+from pmcd.events.event import Encoding, Kind
+
+UNLIMITED = (Kind.SOFTWARE, Kind.TRACEPOINT, Kind.TSC)
+_GENERICS = ("cycles:u", "cycles:uk", "instructions:u", "instructions:uk", "branch-misses:u")
+
+
+class Pools:
+    def __init__(self, kernel: Kernel, catalogue: Catalogue) -> None:
+        self._kernel = kernel
+        self._catalogue = catalogue
+        self._pools: dict[str, Pool] = {}
+
+    def __iter__(self) -> Iterator[Pool]:
+        return iter(list(self._pools.values()))
+
+    def of(self, kind: Kind, encoding: Encoding, cpus: frozenset[int]) -> Pool | None:
+        """`cpus` are online, and may be disturbed by the pool's questions."""
+        if kind in UNLIMITED:
+            return None
+        name = encoding.pmu
+        # Only x86 watches code and data with the same registers.
+        if kind is Kind.BREAKPOINT and encoding.bp_type == EXECUTE:
+            name += "" if self._catalogue.machine.x86 else "-execute"
+        if name not in self._pools:
+            generics = dict(self._generics(name)) if kind is Kind.CORE else {}
+            pool = (BreakpointPool if kind is Kind.BREAKPOINT else Pool)(
+                name, kind, self._kernel, generics
+            )
+            if defect := pool.defect():
+                raise Unavailable(f"{defect}. Software events, such as page-faults, still work")
+            self._pools[name] = pool
+        pool = self._pools[name]
+        if cpus:
+            pool.place = self._kernel.probe_place(cpus)
+        return pool
+
+    def _generics(self, pmu: str) -> Iterator[tuple[str, Counter]]:
+        for name in _GENERICS:
+            try:
+                ((event,),) = self._catalogue.resolve([name])
+            except Error:  # a PMU that cannot tell the modes apart
+                continue
+            for encoding in event.encodings:
+                if encoding.pmu == pmu:
+                    yield name, Counter.of((encoding,), estimated=True, portable=True)

@@ -1,0 +1,61 @@
+"""The spans in which a measurement lacks data, and why."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+MAX_GAPS = 200
+
+
+def unix_time(monotonic_ns: int) -> float:
+    return time.time() - (time.monotonic_ns() - monotonic_ns) / 1e9
+
+
+@dataclass(slots=True)
+class _Gap:
+    start: float
+    end: float | None
+    reason: str
+    causes: set[Hashable] = field(default_factory=set)
+
+
+class GapLog:
+    """A gap stays open while any of its causes does, so one outage of many CPUs is one gap."""
+
+    def __init__(self, saved: Iterable[dict[str, Any]] = ()) -> None:
+        self._gaps = [_Gap(gap["from"], gap["to"], gap["reason"]) for gap in saved]
+        self._open: dict[str, _Gap] = {}
+
+    def add(self, start: float, end: float | None, reason: str) -> _Gap:
+        gaps = [*self._gaps, gap := _Gap(start, end, reason)]
+        closed = [old for old in gaps if old.end is not None]
+        if len(gaps) > MAX_GAPS and len(closed) > 1:
+            closed[1].start = min(closed[0].start, closed[1].start)
+            closed[1].reason = "several earlier gaps, with counting in between"
+            gaps.remove(closed[0])
+        self._gaps = gaps  # replaced whole, as another thread reads it
+        return gap
+
+    def set_causes(self, cause: Hashable, reasons: Iterable[str], since: float) -> None:
+        """Makes `reasons` the open gaps of this cause, and ends its others."""
+        reasons = set(reasons)
+        for reason in reasons:
+            if reason not in self._open:
+                self._open[reason] = self.add(since, None, reason)
+            self._open[reason].causes.add(cause)
+        for reason in self._open.keys() - reasons:
+            gap = self._open[reason]
+            gap.causes.discard(cause)
+            if not gap.causes:
+                gap.end = time.time()
+                del self._open[reason]
+
+    def within(self, start: float, end: float) -> list[dict[str, Any]]:
+        return [
+            {"from": max(gap.start, start), "to": min(gap.end or end, end), "reason": gap.reason}
+            for gap in self._gaps
+            if gap.start < end and (gap.end is None or gap.end > start)
+        ]

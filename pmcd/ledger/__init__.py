@@ -1,0 +1,1 @@
+"""Measurements: their owners, totals and lives."""

@@ -1,0 +1,1 @@
+"""Decides which events are on the PMU when. No sockets, clocks or descriptors."""

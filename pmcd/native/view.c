@@ -1,0 +1,142 @@
+/* Views: the accounts of one measurement. */
+#include "internal.h"
+
+static bool allocate(struct pmc_view *view, const struct pmc_entry *entries, bool is_public)
+{
+    uint32_t sections = 0;
+    for (uint32_t i = 0; i < view->count; i++)
+        sections += !i || entries[i].cell->lane != entries[i - 1].cell->lane;
+    view->accounts = calloc(view->count + 1, sizeof *view->accounts);
+    view->sections = calloc(sections + 1, sizeof *view->sections);
+    view->latest = calloc(view->count + 1, sizeof *view->latest);
+    if (is_public)
+        view->published = calloc(view->count + 1, sizeof *view->published);
+    if (!view->accounts || !view->sections || !view->latest || (is_public && !view->published))
+        return false;
+
+    struct pmc_section *section = NULL;
+    for (uint32_t i = 0; i < view->count; i++) {
+        struct pmc_cell *cell = entries[i].cell;
+        if (!i || cell->lane != entries[i - 1].cell->lane) {
+            section = &view->sections[view->section_count++];
+            *section = (struct pmc_section){.view = view, .worker = cell->lane->worker, .first = i};
+        }
+        section->end = i + 1;
+        struct pmc_account *account = &view->accounts[i];
+        *account = (struct pmc_account){.cell = cell, .section = section, .level = cell->level,
+                                        .event = entries[i].event, .column = entries[i].column};
+        if (cell->estimated && !(account->estimator = calloc(1, sizeof *account->estimator)))
+            return false;
+    }
+    return true;
+}
+
+static void release(struct pmc_view *view)
+{
+    for (uint32_t i = 0; view->accounts && i < view->count; i++)
+        free(view->accounts[i].estimator);
+    free(view->accounts);
+    free(view->sections);
+    free(view->latest);
+    free(view->published);
+    free(view);
+}
+
+static void open_section(struct pmc_section *section)
+{
+    struct pmc_view *view = section->view;
+    worker_lock(section->worker);
+    uint64_t since = now_ns();
+    for (uint32_t i = section->first; i < section->end; i++)
+        cell_sync(view->accounts[i].cell, since);
+    for (uint32_t i = section->first; i < section->end; i++) {
+        struct pmc_account *account = &view->accounts[i];
+        account->total.unborn = !account->cell->group && account->cell->idle == PMC_OFFLINE;
+        account->total.stamp = account->cell->stamp;
+        view->started = max_u64(view->started, account->total.stamp);
+        LIST_INSERT_HEAD(&account->cell->accounts, account, in_cell);
+    }
+    if (view->published)
+        LIST_INSERT_HEAD(&section->worker->published, section, in_worker);
+    worker_unlock(section->worker);
+}
+
+struct pmc_view *pmc_view_create(const struct pmc_entry *entries, uint32_t count, uint32_t events,
+                                 uint32_t columns, bool is_public)
+{
+    struct pmc_view *view = malloc(sizeof *view);
+    if (!view)
+        return NULL;
+    *view = (struct pmc_view){.count = count, .events = events, .columns = columns};
+    if (!allocate(view, entries, is_public)) {
+        release(view);
+        return NULL;
+    }
+    view->started = now_ns();
+    for (uint32_t i = 0; i < view->section_count; i++)
+        open_section(&view->sections[i]);
+    view->first_cycles = pmc_cycles();
+    return view;
+}
+
+void pmc_view_destroy(struct pmc_view *view)
+{
+    pmc_view_close(view);
+    release(view);
+}
+
+void section_capture(struct pmc_section *section, uint64_t since, struct pmc_total *totals)
+{
+    struct pmc_account *accounts = section->view->accounts;
+    for (uint32_t i = section->first; i < section->end; i++) {
+        cell_sync(accounts[i].cell, since);
+        totals[i] = account_total(&accounts[i]);
+    }
+}
+
+static void close_section(struct pmc_section *section)
+{
+    for (uint32_t i = section->first; i < section->end; i++)
+        LIST_REMOVE(&section->view->accounts[i], in_cell);
+    struct pmc_tap *tap;
+    LIST_FOREACH(tap, &section->taps, in_section)
+        LIST_REMOVE(tap, in_worker);
+    if (section->view->published)
+        LIST_REMOVE(section, in_worker);
+}
+
+static void capture(struct pmc_view *view, bool closing)
+{
+    if (view->closed)
+        return;
+    for (uint32_t i = 0; i < view->section_count; i++) {
+        struct pmc_section *section = &view->sections[i];
+        worker_lock(section->worker);
+        section_capture(section, now_ns(), view->latest);
+        if (closing)
+            close_section(section);
+        worker_unlock(section->worker);
+    }
+    view->latest_cycles = pmc_cycles();
+    view->closed = closing;
+}
+
+void pmc_view_close(struct pmc_view *view) { capture(view, true); }
+
+static void write_totals(struct pmc_view *view, struct pmc_total *totals, uint64_t cycles, void *table)
+{
+    struct pmc_cut cut = {.after = totals, .to_unix = unix_offset(),
+                          .cycles = excess(cycles, view->first_cycles)};
+    table_write(view, cut, table);
+}
+
+void pmc_view_read(struct pmc_view *view, void *table)
+{
+    capture(view, false);
+    write_totals(view, view->latest, view->latest_cycles, table);
+}
+
+void pmc_view_published(struct pmc_view *view, void *table)
+{
+    write_totals(view, view->published, view->published_cycles, table);
+}

@@ -1,0 +1,32 @@
+"""Where a measurement counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from pmcd.targets import Cgroup, Task
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    kind: str  # machine, cpus, cgroup, process or thread
+    cpus: tuple[int, ...] = ()
+    task: Task | None = None
+    cgroup: Cgroup | None = None
+    before_exec: bool = False  # counting begins when the task next calls exec
+    isolated: tuple[int, ...] = ()  # CPUs left out so as not to disturb them
+
+    @property
+    def target(self) -> Task | Cgroup | None:
+        return self.task or self.cgroup
+
+    def describe(self) -> dict[str, Any]:
+        description: dict[str, Any] = {"kind": self.kind}
+        if self.task:
+            description |= {"pid": self.task.asked, "command": self.task.command}
+        if self.cgroup:
+            description["path"] = self.cgroup.path
+        if self.isolated:
+            description["isolated"] = list(self.isolated)
+        return description

@@ -1,0 +1,1 @@
+"""The socket: peer identity, limits and dispatch."""
