@@ -40,6 +40,10 @@ class Encoding:
     key: Hashable = field(default=None, compare=False)
     # The encoding that the kernel demands as the group's leader: Intel's `slots`.
     leader: Encoding | None = field(default=None, compare=False)
+    # What a core PMU is programmed with: `config`, or the code behind a generic event if known.
+    code: int | None = field(default=None, compare=False)
+    # sysfs `.per-pkg` on a PMU with no cpumask: `cpus` then holds one CPU of each package.
+    per_package: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +63,14 @@ class Event:
     description: str = ""
     unavailable: str = ""  # why this machine cannot count it; it then has no encodings
     user_only: Event | None = None  # no mode was typed: what to count if kernel mode is refused
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A row of `pmcctl list`. Its event serves to check rights: resolve `name` to count it."""
+
+    name: str
+    kind: Kind
+    description: str
+    origin: str
+    event: Event

@@ -1,0 +1,299 @@
+"""Specs become events, and the names of a machine become a list."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import translate
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+
+from pmcd.errors import Denied, SpecError
+from pmcd.events import libpfm
+from pmcd.events.assemble import Assembler, Probe, unavailable
+from pmcd.events.breakpoints import breakpoint_draft
+from pmcd.events.draft import Draft
+from pmcd.events.event import Entry, Event, Kind
+from pmcd.events.lookup import Lookup, nearest, refuse_forbidden
+from pmcd.events.machine import Machine
+from pmcd.events.masks import Masks
+from pmcd.events.pmu import kind_by_name
+from pmcd.events.spec import (
+    MAX_SPEC,
+    MODIFIERS,
+    Mods,
+    Name,
+    Spec,
+    Terms,
+    Watch,
+    parse_spec,
+    parse_specs,
+    quote,
+)
+from pmcd.events.tracepoints import Tracefs, is_glob, read_id
+
+MAX_EVENTS = 4096
+_MAX_ALIAS_DEPTH = 8
+_ROOT_ONLY = "only root may count tracepoints"
+
+# A spec as it will be shown, with its drafts; or an event that is known to be unavailable.
+_Match = tuple[Spec, Sequence[Draft]] | Event
+
+
+class Catalogue:
+    """Any thread may call it. `probe` test-opens an encoding, and returns 0 or an errno."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        *,
+        json_dir: Path | None = None,
+        aliases: Mapping[str, str] = MappingProxyType({}),
+        probe: Probe | None = None,
+    ) -> None:
+        self.machine = machine
+        self._json_dir = json_dir
+        self._aliases = {name.strip().lower(): text.strip() for name, text in aliases.items()}
+        self._probe = probe
+        self._tracefs = Tracefs(machine.sysfs)
+        self._tracepoint_entries: dict[str, Entry] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _assembler(self) -> Assembler:
+        return Assembler(self.machine, self._probe)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.machine, self._assembler, self._json_dir)
+
+    def resolve(
+        self, specs: Sequence[str], *, masks: Masks | None = None, tracepoints: bool = True
+    ) -> list[tuple[Event, ...]]:
+        """One tuple for each spec, match of a glob, or `{group}`, in the order asked."""
+        parsed = parse_specs(specs)
+        listed = iter((masks or Masks()).for_events(sum(len(group) for _, group in parsed)))
+        result: list[tuple[Event, ...]] = []
+        count = 0
+        with self._lock:
+            for braced, group in parsed:
+                events: list[Event] = []
+                for spec in group:
+                    events += self._events(spec, next(listed), tracepoints)
+                    if count + len(events) > MAX_EVENTS:
+                        raise SpecError(f"more than {MAX_EVENTS} events; ask for fewer")
+                count += len(events)
+                result += [tuple(events)] if braced else [(event,) for event in events]
+        return result
+
+    def _events(self, spec: Spec, masks: Mods, tracepoints: bool) -> Iterator[Event]:
+        masked = spec.with_mods(spec.mods.merged(masks, spec.text))
+        for match in self._match(masked, tracepoints, 0):
+            event = match if isinstance(match, Event) else self._assembler.event(*match)
+            if event.spec != spec.text and not is_glob(spec.body):
+                narrow = event.user_only and replace(event.user_only, spec=spec.text)
+                event = replace(event, spec=spec.text, user_only=narrow)
+            yield event
+
+    def _match(self, spec: Spec, tracepoints: bool, depth: int) -> list[_Match]:
+        match spec.target:
+            case Watch() as watch:
+                return [(spec, [breakpoint_draft(self.machine, watch, spec.text)])]
+            case Terms() as terms:
+                return [self._match_terms(spec, terms, tracepoints)]
+            case Name() as name if str(name) in self._aliases:
+                return [self._match_alias(spec, str(name), tracepoints, depth)]
+            case Name() as name:
+                return self._match_name(spec, name, tracepoints)
+
+    def _match_alias(self, spec: Spec, name: str, tracepoints: bool, depth: int) -> _Match:
+        parsed = parse_specs([self._aliases[name]])
+        if len(parsed) != 1 or parsed[0][0] or depth >= _MAX_ALIAS_DEPTH:
+            raise SpecError(f"the alias {quote(name)} must stand for one event, and not for itself")
+        target = parsed[0][1][0]
+        mods = target.mods.merged(spec.mods, spec.text)
+        first, *others = self._match(target.with_mods(mods), tracepoints, depth + 1)
+        if others:
+            raise SpecError(f"the alias {quote(name)} must stand for one event, not for a glob")
+        if isinstance(first, Event):
+            return replace(first, name=spec.text, spec=spec.text)
+        drafts = [replace(draft, origin="alias", native=target.text) for draft in first[1]]
+        return spec.with_mods(first[0].mods), drafts
+
+    def _match_terms(self, spec: Spec, terms: Terms, tracepoints: bool) -> _Match:
+        pmus = self._lookup.select(terms.pmu)
+        if not pmus:
+            return self._absent_pmu(spec, terms.pmu)
+        if pmus[0].kind is Kind.TRACEPOINT and not tracepoints:
+            raise Denied(f"{quote(spec.text)} is refused: {_ROOT_ONLY}")
+        if pmus[0].kind is Kind.BREAKPOINT:
+            raise SpecError(f"{quote(spec.text)}: write a breakpoint like mem:0x601040/8:w:u")
+        try:
+            return spec, self._lookup.terms(terms, pmus)
+        except SpecError as error:
+            raise SpecError(f"{quote(spec.text)}: {error}") from None
+
+    def _absent_pmu(self, spec: Spec, name: str) -> Event:
+        kind = Kind.TSC if spec.body.lower() == "msr/tsc/" else kind_by_name(name)
+        if kind is Kind.CORE and not self.machine.core_pmus:
+            return unavailable(spec, kind, self._assembler.no_pmu())
+        present = [pmu.name for pmu in self.machine.core_pmus]
+        present += [pmus[0].family for pmus in self._lookup.units()[2:]]
+        problem = f"this machine has no PMU {quote(name)}; it has {', '.join(present) or 'none'}"
+        if kind in (Kind.CORE, Kind.OTHER):
+            raise SpecError(f"{quote(spec.text)}: {problem}")
+        return unavailable(spec, kind, problem)
+
+    def _match_name(self, spec: Spec, name: Name, tracepoints: bool) -> list[_Match]:
+        lookup = self._lookup
+        refuse_forbidden(name.head)
+        shaped = len(name.qualifiers) == 1 and "::" not in name.head
+        if shaped and tracepoints and (found := list(self._match_tracepoints(spec, name))):
+            return found
+        drafts = lookup.find(name.head, lookup.kernel) or lookup.raw(name.head)
+        if not drafts or name.qualifiers:
+            spec = self._with_unit_masks(spec, name)
+            try:
+                native = lookup.find(str(spec.target), lookup.native)
+            except SpecError as error:
+                raise SpecError(f"{quote(spec.text)}: {error}{self._native_hint()}") from None
+            if not native:
+                return [self._unknown(spec, name, bool(drafts), shaped, tracepoints)]
+            drafts = native
+        return [self._on_cores(spec, drafts)]
+
+    def _with_unit_masks(self, spec: Spec, name: Name) -> Spec:
+        """Older Intel events have unit masks called I and E, which are then no modifiers."""
+        if spec.mods.inv is None and spec.mods.edge is None:
+            return spec
+        pmus = self.machine.naming_pmus
+        masks = frozenset(m for pmu in pmus for m in self._lookup.libpfm.unit_masks(name.head, pmu))
+        return parse_spec(spec.text, masks)
+
+    def _on_cores(self, spec: Spec, drafts: Sequence[Draft]) -> tuple[Spec, Sequence[Draft]]:
+        """An event of one kind of core is shown with its PMU, lest it pass for the whole."""
+        cores = self.machine.core_pmus
+        if len(cores) < 2 or drafts[0].pmu.kind is not Kind.CORE:
+            return spec, drafts
+        chosen = [d for d in drafts if d.pmu.model is self.machine.chosen_core and not d.missing]
+        if len(chosen) == 1 and any(draft.missing for draft in drafts):
+            drafts = chosen
+        if len(drafts) == len(cores):
+            return spec, drafts
+        bodies = [f"{draft.pmu.name}/{spec.body}/" for draft in drafts]
+        if len(bodies) > 1:
+            raise SpecError(f"not every kind of core has it; count {' '.join(bodies)}")
+        return parse_spec(bodies[0]).with_mods(spec.mods), drafts
+
+    def _match_tracepoints(self, spec: Spec, name: Name) -> Iterator[_Match]:
+        for found, folder in self._tracefs.find(name.head, name.qualifiers[0]):
+            shown = spec
+            if is_glob(spec.body):
+                shown = Spec(found, found, name, Mods()).with_mods(spec.mods)
+            if match := self._tracepoint(shown, folder):
+                yield match
+
+    def _tracepoint(self, spec: Spec, folder: Path) -> _Match | None:
+        number = read_id(folder)
+        if not isinstance(number, int):
+            return unavailable(spec, Kind.TRACEPOINT, number) if number else None
+        pmu = self.machine.pmus["tracepoint"]
+        return spec, [Draft(pmu, (number, 0, 0, 0), origin="tracefs", description="Tracepoint")]
+
+    def _unknown(self, spec: Spec, name: Name, known: bool, shaped: bool, root: bool) -> Event:
+        """Raise the error that helps most, unless it may be a tracepoint that cannot be seen."""
+        lookup, text = self._lookup, quote(spec.text)
+        if name.qualifiers and (
+            known or name.head in self._aliases or lookup.find(name.head, lookup.native)
+        ):
+            works = spec.body.split(":")[0]
+            raise SpecError(
+                f"{quote(name.qualifiers[0])} in {text} is not a modifier; {MODIFIERS}. "
+                f"{quote(works)} alone would work"
+            )
+        names = [*self._aliases, *(listed[0] for listed in lookup.listed())]
+        if root:
+            names += [found for found, _ in self._tracefs.find("*", "*")]
+        close = nearest(str(name), names) or nearest(name.head, names)
+        hint = f"Did you mean {' or '.join(close)}?" if close else "Try page-faults."
+        hint += f" `pmcctl list` shows the names{self._native_hint()}"
+        if shaped and not root:
+            raise Denied(f"{text} is not a known event, and {_ROOT_ONLY}. {hint}")
+        if shaped and (problem := self._tracefs.problem()):
+            reason = f"{problem}. If it is not meant as a tracepoint: {hint}"
+            return unavailable(spec, Kind.TRACEPOINT, reason)
+        raise SpecError(f"unknown event {text}. {hint}")
+
+    def _native_hint(self) -> str:
+        missing = [] if libpfm.installed() else ["libpfm4 (`apt install libpfm4`)"]
+        if self._json_dir is None:
+            missing.append("a configured folder of the kernel's event JSON (see docs/events.md)")
+        if not missing:
+            return ""
+        also = "" if len(missing) > 1 or self._json_dir else "libpfm4 and from "
+        return f"; the CPU's native names come from {also}{' or '.join(missing)}"
+
+    def entries(self, pattern: str = "", *, tracepoints: bool = True) -> list[Entry]:
+        """The names that hold `pattern`, or whose descriptions do; a glob may match the name."""
+        pattern = pattern.strip().lower()
+        if len(pattern) > MAX_SPEC:
+            raise SpecError(f"the pattern is longer than {MAX_SPEC} characters")
+        with self._lock:
+            entries = [*self._alias_entries(tracepoints), *self._named_entries]
+            if tracepoints:
+                entries += self._list_tracepoints()
+        if is_glob(pattern):
+            glob = re.compile(translate(pattern), re.IGNORECASE).match
+            return [entry for entry in entries if glob(entry.name) or glob(entry.description)]
+        return [e for e in entries if pattern in e.name.lower() or pattern in e.description.lower()]
+
+    def _alias_entries(self, tracepoints: bool) -> Iterator[Entry]:
+        for name in self._aliases:
+            try:
+                yield from (
+                    _entry(name, event)
+                    for event in self._events(parse_spec(name), Mods(), tracepoints)
+                )
+            except (SpecError, Denied):
+                continue
+
+    @cached_property
+    def _named_entries(self) -> list[Entry]:
+        entries = []
+        for text, name, pmus, source in self._lookup.listed(native=bool(self.machine.core_pmus)):
+            if text.lower() in self._aliases:
+                continue
+            try:
+                drafts = self._lookup.listed_drafts(name.lower(), pmus, source)
+                if not drafts or (self._probe is None and self._unmapped(drafts)):
+                    continue
+                target = Name(name) if text == name else Terms(pmus[0].family, ())
+                spec, shown = self._on_cores(Spec(text, text, target, Mods()), drafts)
+                entries.append(_entry(spec.text, self._assembler.event(spec, shown, probing=False)))
+            except SpecError:  # it needs a unit mask or a term, and is listed with those
+                continue
+        return entries
+
+    def _unmapped(self, drafts: Sequence[Draft]) -> bool:
+        generics = [d for d in drafts if d.origin == "generic" and self.machine.core_pmus]
+        return any(self._assembler.core(draft.pmu).unmapped(draft) for draft in generics)
+
+    def _list_tracepoints(self) -> Iterator[Entry]:
+        before, self._tracepoint_entries = self._tracepoint_entries, {}
+        for name, folder in self._tracefs.find("*", "*"):
+            entry = before.get(name)
+            if entry is None:
+                match = self._tracepoint(Spec(name, name, Name(name), Mods()), folder)
+                if match is None:
+                    continue
+                event = match if isinstance(match, Event) else self._assembler.event(*match)
+                entry = _entry(name, event)
+            self._tracepoint_entries[name] = entry
+            yield entry
+
+
+def _entry(name: str, event: Event) -> Entry:
+    return Entry(name, event.kind, event.description, event.origin, event)

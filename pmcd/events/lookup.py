@@ -1,0 +1,201 @@
+"""Names and `pmu/terms/` become drafts. The lookup order is here, and nowhere else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+from pmcd.errors import Denied, SpecError
+from pmcd.events import generic, sources
+from pmcd.events.assemble import Assembler
+from pmcd.events.draft import SAMPLING_TERMS, Draft, Source
+from pmcd.events.event import Kind
+from pmcd.events.eventjson import JsonNames
+from pmcd.events.libpfm import LibpfmNames
+from pmcd.events.machine import Machine
+from pmcd.events.pmu import FORBIDDEN, Pmu
+from pmcd.events.spec import Terms, parse_number, quote
+from pmcd.events.tracepoints import matching
+
+_RAW = re.compile(r"r(?:0x)?([0-9a-f]{1,16})")
+_SAMPLING_PMUS = ("ibs_op", "ibs_fetch", "cpum_sf")
+
+
+def nearest(name: str, known: Sequence[str]) -> list[str]:
+    by_lower = {candidate.lower(): candidate for candidate in reversed(known)}
+    close = get_close_matches(name.lower()[:80], by_lower, 3, 0.7)
+    close += [lower for lower in by_lower if len(name) > 2 and name.lower() in lower][:3]
+    return [by_lower[lower] for lower in dict.fromkeys(close)][:3]
+
+
+def refuse_forbidden(name: str, pmus: Sequence[Pmu] = ()) -> None:
+    if FORBIDDEN.fullmatch(name) or any(pmu.forbidden for pmu in pmus):
+        raise Denied(
+            f"{quote(name)} is refused to everyone: the attributes of probe and trace PMUs hold "
+            "pointers. Define a probe with `perf probe`, and count it as a tracepoint"
+        )
+
+
+class Lookup:
+    def __init__(self, machine: Machine, assembler: Assembler, json_dir: Path | None) -> None:
+        self._machine = machine
+        self._assembler = assembler
+        self.libpfm = LibpfmNames(machine)
+        self.kernel: list[Source] = [
+            sources.SoftwareNames(),
+            sources.PortableNames(),
+            sources.GenericNames(),
+            sources.SysfsNames(),
+        ]
+        # These cost memory, so they wait until no other source knows a name.
+        self.native: list[Source] = [
+            *([JsonNames(machine, json_dir)] if json_dir else []),
+            self.libpfm,
+            sources.TableNames(),
+            sources.FreeBsdNames(),
+        ]
+
+    def units(self) -> list[list[Pmu]]:
+        """The PMUs that count an event together: software, the cores, then each set of boxes."""
+        families: dict[str, list[Pmu]] = {}
+        for pmu in self._machine.pmus.values():
+            countable = not pmu.forbidden and pmu.name not in _SAMPLING_PMUS
+            if countable and pmu.kind in (Kind.UNCORE, Kind.ENERGY, Kind.OTHER):
+                families.setdefault(pmu.family, []).append(pmu)
+        software = self._machine.pmus["software"]
+        return [[software], list(self._machine.naming_pmus), *families.values()]
+
+    def find(self, name: str, among: Sequence[Source]) -> list[Draft]:
+        """A bare name's drafts. The software and core PMUs come before any other."""
+        software, cores, *others = self.units()
+        for pmus in (software, cores):
+            if drafts := _drafts(name, among, pmus):
+                return drafts
+        found = [drafts for pmus in others if (drafts := _drafts(name, among, pmus))]
+        if len(found) > 1:
+            choices = " or ".join(f"{drafts[0].pmu.family}/{name}/" for drafts in found)
+            raise SpecError(f"several PMUs have an event {quote(name)}; count {choices}")
+        return found[0] if found else []
+
+    def raw(self, name: str, pmus: Sequence[Pmu] | None = None) -> list[Draft]:
+        match = _RAW.fullmatch(name)
+        if match is None:
+            return []
+        words = (int(match[1], 16), 0, 0, 0)
+        draft = Draft(self._machine.naming_pmus[0], words, origin="raw", description="A raw code")
+        if pmus is None:
+            return [replace(draft, pmu=p, type=generic.RAW) for p in self._machine.naming_pmus]
+        return [replace(draft, pmu=pmu) for pmu in pmus]
+
+    def listed(self, *, native: bool = True) -> Iterator[tuple[str, str, list[Pmu], Source]]:
+        """Each name: as a spec, bare, and with the PMUs and the source that have it."""
+        for pmus in self.units():
+            core = pmus[0].kind is Kind.CORE
+            seen: set[str] = set()
+            for source in self.kernel + (self.native if native else []):
+                for name in dict.fromkeys(n for pmu in pmus for n in source.names(pmu)):
+                    key = name.lower().replace(".", ":")
+                    again = core and source is self.kernel[-1] and generic.find_generic(name)
+                    if key not in seen and not again:
+                        seen.add(key)
+                        bare = core or pmus[0].kind is Kind.SOFTWARE
+                        yield name if bare else f"{pmus[0].family}/{name}/", name, pmus, source
+
+    def listed_drafts(self, name: str, pmus: Sequence[Pmu], source: Source) -> list[Draft]:
+        """For a list, one box stands for all: a server has thousands of events on dozens."""
+        among = self.kernel if source in self.kernel else self.native
+        if pmus[0].kind is Kind.CORE:
+            return _drafts(name, among, pmus)
+        return next(filter(None, (_drafts(name, among, [pmu]) for pmu in pmus)), [])
+
+    def select(self, name: str) -> list[Pmu]:
+        """The PMU of that name, or the boxes of one unit; none if the machine has neither."""
+        pmus = self._machine.pmus
+        chosen: list[Pmu] = []
+        for pattern in (name, f"uncore_{name}"):
+            chosen = chosen or [pmus[found] for found in matching(pattern, list(pmus))]
+            chosen = chosen or [pmu for pmu in pmus.values() if pmu.family.lower() == pattern]
+        refuse_forbidden(name, chosen)
+        if any(pmu.name in _SAMPLING_PMUS for pmu in chosen):
+            raise SpecError(f"{quote(name)} only takes samples, and pmcd counts; try cycles")
+        families = sorted({"core" if p.kind is Kind.CORE else p.family for p in chosen})
+        if len(families) > 1:
+            raise SpecError(f"{quote(name)} matches unlike PMUs; name one of {', '.join(families)}")
+        return chosen
+
+    def terms(self, target: Terms, pmus: Sequence[Pmu]) -> list[Draft]:
+        values: dict[str, int] = {}
+        names = []
+        for key, written in target.terms:
+            if key in SAMPLING_TERMS:
+                raise SpecError(f"{key} is a term for sampling, and pmcd counts; leave it out")
+            if key == "name" and written:  # perf's label: the whole spec, shown, holds it
+                continue
+            if written is None and key not in pmus[0].fields:
+                names.append(key)
+                continue
+            value = 1 if written is None else parse_number(written)
+            if value is None:
+                raise SpecError(f"{quote(key)} takes a number, such as 12 or 0xc")
+            if values.setdefault(key, value) != value:
+                raise SpecError(f"{quote(key)} is given two values; keep one")
+        if not names and not values:
+            raise SpecError(f"it names no event; see `pmcctl list {pmus[0].family}`")
+        named = [self._named(name, pmus) for name in names]
+        if len(named) > 1:
+            raise SpecError(f"it names several events; write each as {target.pmu}/NAME/")
+        drafts = named[0] if named else [Draft(pmu, origin="terms") for pmu in pmus]
+        return [self._with_values(draft, values) for draft in drafts]
+
+    def _named(self, name: str, pmus: Sequence[Pmu]) -> list[Draft]:
+        # Inside its PMU's slashes, a file of events/ is exactly what that file says.
+        drafts = (
+            _drafts(name, [sources.SysfsNames(), *self.kernel], pmus)
+            or self.raw(name, pmus)
+            or _drafts(name, self.native, pmus)
+        )
+        if not drafts:
+            pmu = pmus[0]
+            known = [n for source in (*self.kernel, *self.native) for n in source.names(pmu)]
+            close = nearest(name, [*known, *pmu.fields]) or [*pmu.fields, *known][:8]
+            hint = f"; it has {', '.join(close)}" if close else ""
+            raise SpecError(f"{pmu.family} has no event or term {quote(name)}{hint}")
+        return drafts
+
+    def _with_values(self, draft: Draft, values: dict[str, int]) -> Draft:
+        if not values or draft.missing:
+            return draft
+        if draft.generic:
+            native = self._assembler.core(draft.pmu).as_native(draft)
+            if native is None:
+                raise SpecError("its code on this CPU is not known; give terms to a native event")
+            draft = native
+        named = draft
+        # Whole words first, so that a field within one is not lost.
+        for name in sorted(values, key=lambda name: not name.startswith("config")):
+            draft = draft.with_term(name, values[name])
+        if draft.words == named.words or named.origin == "terms":
+            return draft
+        changed = f"{named.description}, with {', '.join(values)} changed"
+        return replace(draft, origin="terms", native="", description=changed)
+
+
+def _drafts(name: str, among: Sequence[Source], pmus: Sequence[Pmu]) -> list[Draft]:
+    """On each PMU, what the first source to know the name makes of it."""
+    drafts, objection = [], None
+    for pmu in pmus:
+        for source in among:
+            try:
+                draft = source.find(name, pmu)
+            except SpecError as error:  # it knows the event; a later source may know the rest
+                objection = objection or error
+                continue
+            if draft:
+                drafts.append(draft)
+                break
+    if objection and not drafts:
+        raise objection
+    return drafts

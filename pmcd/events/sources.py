@@ -1,0 +1,183 @@
+"""The sources of names that need nothing installed: the kernel's, and this package's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from pmcd.events import generic
+from pmcd.events.draft import Draft, parse_scale
+from pmcd.events.event import Kind
+from pmcd.events.files import read_table
+from pmcd.events.pmu import Pmu
+
+
+class _Alias(NamedTuple):
+    generic: str
+    freebsd: str
+    description: str
+
+
+class _Row(NamedTuple):
+    name: str
+    config: int
+    description: str
+
+
+@cache
+def _portable_aliases() -> dict[str, _Alias]:
+    return {name: _Alias(*rest) for name, *rest in read_table("portable")}
+
+
+@cache
+def _table(name: str) -> dict[str, _Row]:
+    rows = (_Row(row[0], int(row[1], 16), "".join(row[2:])) for row in read_table(name))
+    return {row.name.lower().replace(".", ":"): row for row in rows}
+
+
+def _native_table(pmu: Pmu) -> dict[str, _Row]:
+    name = "arm-common" if pmu.model.arch == "arm64" else pmu.model.names
+    return _table(name) if name else {}
+
+
+def _combined(table: dict[str, _Row], name: str) -> _Row | None:
+    """x86's `EVENT:A:B`, where A and B are separate bits of the unit mask."""
+    head, *masks = name.split(":")
+    rows = [row for mask in masks if (row := table.get(f"{head}:{mask}"))]
+    if len(rows) < max(len(masks), 2) or len({row.config & ~0xFF00 for row in rows}) > 1:
+        return None
+    config = 0
+    for row in rows:
+        if config & row.config & 0xFF00 or not row.config & 0xFF00:
+            return None
+        config |= row.config
+    return _Row(name, config, "; ".join(filter(None, (row.description for row in rows))))
+
+
+def _noted(description: str, note: str) -> str:
+    return f"{description}. On this CPU: {note}" if note else description
+
+
+class SoftwareNames:
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        event = generic.find_generic(name) if pmu.kind is Kind.SOFTWARE else None
+        if event is None or event.type != generic.SOFTWARE:
+            return None
+        also = f" (also {', '.join(event.synonyms)})" if event.synonyms else ""
+        words = (event.config, 0, 0, 0)
+        return Draft(pmu, words, origin="software", description=event.description + also)
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        events = generic.generic_events().values() if pmu.kind is Kind.SOFTWARE else ()
+        return [event.name for event in events if event.type == generic.SOFTWARE]
+
+
+class GenericNames:
+    """perf's hardware and cache events, which the kernel maps to each CPU."""
+
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        event = generic.find_generic(name) if pmu.kind is Kind.CORE else None
+        if event is None or event.type == generic.SOFTWARE:
+            return None
+        note = pmu.model.cache_level if event.name.startswith("cache-") else ""
+        return Draft(
+            pmu,
+            (event.config, 0, 0, 0),
+            event.type,
+            origin="generic",
+            description=_noted(event.description, note),
+        )
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        events = generic.generic_events().values() if pmu.kind is Kind.CORE else ()
+        return [event.name for event in events if event.type != generic.SOFTWARE]
+
+
+class PortableNames:
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        alias = _portable_aliases().get(name) if pmu.kind is Kind.CORE else None
+        if alias is None:
+            return None
+        entry = pmu.model.portable.get(name, {})
+        draft = Draft(
+            pmu, origin="portable", description=_noted(alias.description, entry.get("note", ""))
+        )
+        if "none" in entry:
+            return replace(draft, missing=f"{pmu.model.name} {entry['none']}")
+        if "code" in entry:
+            return replace(draft, words=(entry["code"], 0, 0, 0), native=entry["native"])
+        if event := generic.find_generic(entry.get("generic", alias.generic)):
+            native = entry.get("native") or ("" if event.name == name else event.name)
+            return replace(draft, words=(event.config, 0, 0, 0), type=event.type, native=native)
+        return replace(
+            draft,
+            missing="it takes a table for the CPU model, and pmcd has none for this one; "
+            "use a native name from `pmcctl list`, or a raw code",
+        )
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        return _portable_aliases() if pmu.kind is Kind.CORE else ()
+
+
+class FreeBsdNames:
+    """FreeBSD's spellings of portable aliases. They are not listed a second time."""
+
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        ours = (ours for ours, alias in _portable_aliases().items() if alias.freebsd == name)
+        return PortableNames().find(next(ours, ""), pmu)
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        return ()
+
+
+class SysfsNames:
+    """A PMU's events/ folder."""
+
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        file = pmu.event_names.get(name)
+        terms = pmu.read(f"events/{file}") if file else None
+        if not terms:
+            return None
+        scale = parse_scale(pmu.read(f"events/{file}.scale") or "1")
+        row = _native_table(pmu).get(name) if pmu.model.arch == "arm64" else None
+        return Draft(
+            pmu,
+            unit=pmu.read(f"events/{file}.unit") or "",
+            scale=scale or 1.0,
+            level=pmu.read(f"events/{file}.snapshot") not in (None, "0"),
+            per_package=pmu.read(f"events/{file}.per-pkg") not in (None, "0"),
+            origin="sysfs",
+            description=row.description if row else f"{terms} on {pmu.family}",
+            missing="" if scale else f"events/{file}.scale of {pmu.name} is not a number",
+        ).with_terms(terms)
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        return pmu.event_names.values()
+
+
+class TableNames:
+    """The model's own table: NetBSD's names, XScale's, Arm's common events, POWER's."""
+
+    def find(self, name: str, pmu: Pmu) -> Draft | None:
+        table, name = _native_table(pmu), name.replace(".", ":")
+        row = table.get(name) or _combined(table, name)
+        if row is None:
+            return None
+        return Draft(
+            pmu,
+            (row.config, 0, 0, 0),
+            # XScale's codes are raw ones: its PMU has no format to give them another meaning.
+            generic.RAW if pmu.model.code_bits else None,
+            origin=f"{pmu.model.name} table",
+            description=row.description or f"Native event {row.config:#x}",
+        )
+
+    def names(self, pmu: Pmu) -> Iterable[str]:
+        return [row.name for row in _native_table(pmu).values()]
+
+
+def native_name(pmu: Pmu, code: int) -> str:
+    """The first name that the model's table has for a code."""
+    return next((row.name for row in _native_table(pmu).values() if row.config == code), "")
