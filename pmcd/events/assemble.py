@@ -33,6 +33,7 @@ class Assembler:
         self._probed: dict[Encoding, int] = {}
         self._special: dict[Pmu, dict[Words, Draft]] = {}
         self._cores = {pmu: Core(pmu) for pmu in machine.naming_pmus}
+        self._hybrid = len(self._cores) > 1 or machine.naming_pmus[0].name.startswith("cpu_")
 
     def core(self, pmu: Pmu) -> Core:
         return self._cores[pmu]
@@ -67,8 +68,7 @@ class Assembler:
         modes, why = self._modes(drafts)
         mode = spec.mods.mode or "uk"
         if mode not in (modes or ("uk",)):
-            works = spec.shown(replace(spec.mods, mode=None))
-            raise SpecError(f"{why}; count {quote(works)}")
+            raise SpecError(f"{why}; count {quote(spec.shown(None))}")
         event = self._in_mode(spec, drafts, mode if modes else None)
         if spec.mods.mode is None and "u" in modes:
             return replace(event, user_only=self._in_mode(spec, drafts, "u"))
@@ -90,15 +90,13 @@ class Assembler:
         if core.unmapped(draft) and self._probe is None:
             note = "Linux 6.12 does not map it on this CPU"
             draft = replace(draft, description=f"{draft.description}. {note}")
-        if draft.generic and len(self._cores) > 1 and core.model.arch == "arm64":
-            # Before Linux 6.6, a generic event cannot name one of several Arm PMUs.
+        # An older Arm driver maps fewer generic events, and none to one of several PMUs.
+        arm = core.model.arch == "arm64"
+        if arm and draft.generic and (self._hybrid or self._refusal(draft) in _UNSUPPORTED):
             draft = core.as_native(draft) or draft
-        if any(masks.values()) and draft.generic:
-            native = core.as_native(draft)
-            if native is None and "cmask" in draft.pmu.fields:
-                raise SpecError("its code on this CPU is not known; give masks to a native event")
-            draft = native or draft
-        draft = _masked(draft, masks) if any(masks.values()) or not draft.generic else draft
+        if any(masks.values()) and "cmask" in draft.pmu.fields:
+            draft = core.editable(draft)
+        draft = _masked(draft, masks)
         core.check(draft, masks)
         return draft
 
@@ -128,9 +126,7 @@ class Assembler:
             return f"{core.model.name} has no such event" if unmapped else ""
         if not probing and not draft.generic:
             return ""
-        # User mode is what any opener may ask for.
-        encoding = self._encode(draft, "u" if self._filters(draft.pmu) else None)
-        code = self._ask(encoding.leader or encoding)
+        code = self._refusal(draft)
         # On POWER some events open only beside another one, so one alone proves nothing.
         if code == errno.EINVAL and core.model.arch == "powerpc" and not draft.generic:
             return ""
@@ -138,8 +134,13 @@ class Assembler:
             return f"the kernel cannot count it on {draft.pmu.name} ({os.strerror(code)})"
         return ""
 
+    def _refusal(self, draft: Draft) -> int:
+        """The errno of a test open, in user mode since any opener may ask for that."""
+        encoding = self._encode(draft, "u" if self._filters(draft.pmu) else None)
+        return self._ask(encoding.leader or encoding)
+
     def _ask(self, encoding: Encoding) -> int:
-        if self._probe is None:
+        if self._probe is None or self._machine.current_cpus(encoding) == frozenset():
             return 0
         code = self._probed.get(encoding)
         if code is None:
@@ -183,7 +184,7 @@ class Assembler:
         cores = self._cores
         natives = {draft.native: f"{draft.pmu.name}: {draft.native}" for draft in drafts}
         return Event(
-            name=spec.shown(replace(spec.mods, mode=mode)),
+            name=spec.shown(mode),
             spec=spec.text,
             kind=_kind(first),
             encodings=tuple(self._encode(draft, mode) for draft in drafts),
@@ -202,9 +203,9 @@ class Assembler:
         type_ = pmu.type if draft.type is None else draft.type
         code = core.code(draft) if core else None
         what = (type_, config) if core and code is None else code if core else config
-        if len(self._cores) > 1 and type_ == generic.RAW:
+        if self._hybrid and type_ == generic.RAW:
             type_ = pmu.type
-        elif draft.generic and (len(self._cores) > 1 or pmu.name.startswith("cpu_")):
+        elif self._hybrid and draft.generic:
             config |= pmu.type << 32
         leader = core.leader(draft) if core else None
         per_package = draft.per_package and pmu.cpus is None
@@ -268,7 +269,7 @@ def _masked(draft: Draft, masks: dict[str, int]) -> Draft:
     for name, value in masks.items():
         # Intel's uncore calls the counter mask `thresh`.
         field = fields.get(name) or (fields.get("thresh") if name == "cmask" else None)
-        if field is None:
+        if field is None or draft.generic:
             if value:
                 raise SpecError(f"{draft.pmu.family} has no {_MASK_NAMES[name]}; leave it out")
             continue
@@ -277,7 +278,8 @@ def _masked(draft: Draft, masks: dict[str, int]) -> Draft:
         if value > field.limit:
             limit = draft.pmu.model.max_mask or field.limit
             raise SpecError(f"{draft.pmu.family} takes a counter mask of 0 to {limit}, not {value}")
-        draft = replace(draft, words=field.put(draft.words, value))
+        if value != own:
+            draft = replace(draft.unscaled(), words=field.put(draft.words, value))
     return draft
 
 

@@ -60,7 +60,7 @@ class Catalogue:
         self._probe = probe
         self._tracefs = Tracefs(machine.sysfs)
         self._tracepoint_entries: dict[str, Entry] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @cached_property
     def _assembler(self) -> Assembler:
@@ -90,8 +90,7 @@ class Catalogue:
         return result
 
     def _events(self, spec: Spec, masks: Mods, tracepoints: bool) -> Iterator[Event]:
-        masked = spec.with_mods(spec.mods.merged(masks, spec.text))
-        for match in self._match(masked, tracepoints, 0):
+        for match in self._match(spec.plus(masks), tracepoints, 0):
             event = match if isinstance(match, Event) else self._assembler.event(*match)
             if event.spec != spec.text and not is_glob(spec.body):
                 narrow = event.user_only and replace(event.user_only, spec=spec.text)
@@ -114,14 +113,14 @@ class Catalogue:
         if len(parsed) != 1 or parsed[0][0] or depth >= _MAX_ALIAS_DEPTH:
             raise SpecError(f"the alias {quote(name)} must stand for one event, and not for itself")
         target = parsed[0][1][0]
-        mods = target.mods.merged(spec.mods, spec.text)
-        first, *others = self._match(target.with_mods(mods), tracepoints, depth + 1)
+        first, *others = self._match(target.plus(spec.mods), tracepoints, depth + 1)
         if others:
             raise SpecError(f"the alias {quote(name)} must stand for one event, not for a glob")
         if isinstance(first, Event):
             return replace(first, name=spec.text, spec=spec.text)
         drafts = [replace(draft, origin="alias", native=target.text) for draft in first[1]]
-        return spec.with_mods(first[0].mods), drafts
+        mods = first[0].mods
+        return replace(spec.plus(Mods(mode=mods.mode)), mods=mods), drafts
 
     def _match_terms(self, spec: Spec, terms: Terms, tracepoints: bool) -> _Match:
         pmus = self._lookup.select(terms.pmu)
@@ -143,6 +142,8 @@ class Catalogue:
         present = [pmu.name for pmu in self.machine.core_pmus]
         present += [pmus[0].family for pmus in self._lookup.units()[2:]]
         problem = f"this machine has no PMU {quote(name)}; it has {', '.join(present) or 'none'}"
+        if self.machine.sysfs is None:
+            problem += " (--sysfs DIR gives it those of a real machine)"
         if kind in (Kind.CORE, Kind.OTHER):
             raise SpecError(f"{quote(spec.text)}: {problem}")
         return unavailable(spec, kind, problem)
@@ -186,13 +187,13 @@ class Catalogue:
         bodies = [f"{draft.pmu.name}/{spec.body}/" for draft in drafts]
         if len(bodies) > 1:
             raise SpecError(f"not every kind of core has it; count {' '.join(bodies)}")
-        return parse_spec(bodies[0]).with_mods(spec.mods), drafts
+        return parse_spec(bodies[0]).plus(spec.mods), drafts
 
     def _match_tracepoints(self, spec: Spec, name: Name) -> Iterator[_Match]:
         for found, folder in self._tracefs.find(name.head, name.qualifiers[0]):
             shown = spec
             if is_glob(spec.body):
-                shown = Spec(found, found, name, Mods()).with_mods(spec.mods)
+                shown = Spec(found, found, name, Mods()).plus(spec.mods)
             if match := self._tracepoint(shown, folder):
                 yield match
 
@@ -214,27 +215,28 @@ class Catalogue:
                 f"{quote(name.qualifiers[0])} in {text} is not a modifier; {MODIFIERS}. "
                 f"{quote(works)} alone would work"
             )
-        names = [*self._aliases, *(listed[0] for listed in lookup.listed())]
+        # libpfm4 and the JSON have no hyphens in their names, so they can stay unloaded.
+        native = "-" not in name.head
+        among = lookup.kernel + (lookup.native if native else lookup.tables)
+        names = [*self._aliases, *(listed[0] for listed in lookup.listed(among))]
         if root:
             names += [found for found, _ in self._tracefs.find("*", "*")]
-        close = nearest(str(name), names) or nearest(name.head, names)
+        close = nearest(str(name), names) or nearest(name.head, names, parts=False)
         hint = f"Did you mean {' or '.join(close)}?" if close else "Try page-faults."
-        hint += f" `pmcctl list` shows the names{self._native_hint()}"
+        hint += f" `pmcctl list` shows the names{self._native_hint() if native else ''}"
         if shaped and not root:
             raise Denied(f"{text} is not a known event, and {_ROOT_ONLY}. {hint}")
         if shaped and (problem := self._tracefs.problem()):
-            reason = f"{problem}. If it is not meant as a tracepoint: {hint}"
-            return unavailable(spec, Kind.TRACEPOINT, reason)
+            if close or not libpfm.installed():
+                problem += f". Or is it no tracepoint? {hint}"
+            return unavailable(spec, Kind.TRACEPOINT, problem)
         raise SpecError(f"unknown event {text}. {hint}")
 
     def _native_hint(self) -> str:
-        missing = [] if libpfm.installed() else ["libpfm4 (`apt install libpfm4`)"]
+        ways = [] if libpfm.installed() else ["install libpfm4"]
         if self._json_dir is None:
-            missing.append("a configured folder of the kernel's event JSON (see docs/events.md)")
-        if not missing:
-            return ""
-        also = "" if len(missing) > 1 or self._json_dir else "libpfm4 and from "
-        return f"; the CPU's native names come from {also}{' or '.join(missing)}"
+            ways.append("set `json` under [events] in the configuration to the kernel's event JSON")
+        return f"; for more native names, {' or '.join(ways)}" if ways else ""
 
     def entries(self, pattern: str = "", *, tracepoints: bool = True) -> list[Entry]:
         """The names that hold `pattern`, or whose descriptions do; a glob may match the name."""
@@ -263,7 +265,8 @@ class Catalogue:
     @cached_property
     def _named_entries(self) -> list[Entry]:
         entries = []
-        for text, name, pmus, source in self._lookup.listed(native=bool(self.machine.core_pmus)):
+        among = self._lookup.kernel + (self._lookup.native if self.machine.core_pmus else [])
+        for text, name, pmus, source in self._lookup.listed(among):
             if text.lower() in self._aliases:
                 continue
             try:

@@ -45,7 +45,7 @@ class Core:
         if self._arm and event.name == "branches":
             # Kernels differ in which of the two they prefer.
             codes = [code for code in _ARM_BRANCHES if code in self._implemented]
-            return True if len(codes) > 1 else (codes or _ARM_BRANCHES)[0]
+            return True if len(codes) > 1 and self.pmu.in_sysfs else (codes or _ARM_BRANCHES)[0]
         return self.model.generic.get(event.name, False)
 
     def unmapped(self, draft: Draft) -> bool:
@@ -61,7 +61,7 @@ class Core:
         return draft.words[0] & ~_X86_CONTROL if self.model.arch == "x86" else draft.words[0]
 
     def as_native(self, draft: Draft) -> Draft | None:
-        """A generic event by its code, which alone can take masks and terms."""
+        """A generic event by its code, if that is known."""
         if draft.generic is None:
             return draft
         code = self.code(draft)
@@ -69,21 +69,29 @@ class Core:
             code = _ARM_BRANCHES[0]
         return None if code is None else replace(draft, words=(code, 0, 0, 0), type=None)
 
+    def editable(self, draft: Draft) -> Draft:
+        """Only a native code can take masks and terms."""
+        if (native := self.as_native(draft)) is None:
+            raise SpecError("its code on this CPU is not known; use a native event instead")
+        return native
+
     def native(self, draft: Draft) -> str:
         """The CPU's own name and code for a portable or generic event."""
         code = self.code(draft)
         if code is None or not (draft.generic or draft.native):
             return draft.native
         name = native_name(self.pmu, code) if draft.generic and self.model.arch != "x86" else ""
-        return f"{name or draft.native or 'event'} ({code:#x})"
+        name = name or draft.native
+        return f"{name} ({code:#x})" if name else f"event {code:#x}"
 
     @cached_property
-    def _portable_codes(self) -> frozenset[int | None]:
+    def _portable_codes(self) -> frozenset[int]:
         return frozenset(
-            self.code(draft)
+            native.words[0]
             for source in (PortableNames(), GenericNames())
             for name in source.names(self.pmu)
             if (draft := source.find(name.lower(), self.pmu)) and not draft.missing
+            if (native := self.as_native(draft))
         )
 
     def portable(self, draft: Draft) -> bool:
@@ -99,15 +107,15 @@ class Core:
                 return f"event {code:#x} {reason}"
         if not self._arm or not self._implemented:
             return ""
-        listed = code is not None and bool(native_name(self.pmu, code))
-        if listed and code is not None and code not in self._implemented:
+        if code in self._implemented or (code is None and self.as_native(draft)):
+            return ""
+        if code is not None and (name := native_name(self.pmu, code)):
             return (
-                f"this CPU does not implement {native_name(self.pmu, code)} ({code:#x}): "
+                f"this CPU does not implement {name} ({code:#x}): "
                 f"it is not in the events/ folder of {self.pmu.name}"
             )
         # Every real core has cache or branch events. An emulated one has nothing unlisted.
-        emulated = not self._implemented & {0x03, 0x04, 0x10, 0x12}
-        if emulated and code not in self._implemented and (code is not None or draft.generic):
+        if not self._implemented & {0x03, 0x04, 0x10, 0x12}:
             return f"{self.pmu.name} implements only {', '.join(self._published)}"
         return ""
 

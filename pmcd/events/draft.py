@@ -41,6 +41,10 @@ class Draft:
             return None
         return generic.generic_events().get((self.type, self.words[0]))
 
+    def unscaled(self) -> Draft:
+        """A plain count, for when the encoding has changed under the name's unit."""
+        return replace(self, unit="", scale=1.0, level=False)
+
     def with_term(self, name: str, value: int) -> Draft:
         field = self.pmu.fields.get(name) or _WHOLE_WORDS.get(name)
         if field is None:

@@ -37,11 +37,14 @@ _REGISTERS = {0x1A6: "offcore_rsp", 0x1A7: "offcore_rsp", 0x3F6: "ldlat", 0x3F7:
 # The JSON gives the events of Intel's fixed counters no code, or a meaningless one.
 _FIXED = {
     "inst_retired.any": "event=0xc0",
+    "inst_retired.any_p": "event=0xc0",
     "cpu_clk_unhalted.thread": "event=0x3c",
     "cpu_clk_unhalted.core": "event=0x3c",
     "cpu_clk_unhalted.thread_any": "event=0x3c,any=1",
     "cpu_clk_unhalted.ref": "event=0,umask=3",
 }
+# Later fixed counters need a new kernel; an older one would put them on a general counter.
+_LAST_FIXED = 4
 _UNITS = {
     "cbo": "uncore_cbox",
     "sbo": "uncore_sbox",
@@ -131,7 +134,7 @@ class JsonNames:
         return Draft(
             pmu,
             scale=(scale and parse_scale(scale[1])) or 1.0,
-            unit=scale[2].strip() if scale else "",
+            unit=scale[2].strip().removesuffix("/sec") if scale else "",
             origin="event JSON",
             description=event.description,
         ).with_terms(terms)
@@ -205,6 +208,9 @@ def _terms(row: dict[str, str]) -> str | None:
     }
     values = {key: number for key, number in numbers.items() if number is not None}
     if len(values) < len(numbers):
+        return None
+    core = row.get("Unit", "cpu").startswith("cpu")
+    if core and code not in row and values["UMask"] > _LAST_FIXED:
         return None
     values["UMask"] |= values["UMaskExt"] << 8
     terms = [f"{codes[code]}={values[code] | values['ExtSel'] << 8:#x}"]

@@ -21,13 +21,17 @@ from pmcd.events.spec import Terms, parse_number, quote
 from pmcd.events.tracepoints import matching
 
 _RAW = re.compile(r"r(?:0x)?([0-9a-f]{1,16})")
+# These make a named event another one, in another unit. A mere filter does not.
+_SELECTING_TERMS = {"config", "event", "umask", "cmask", "thresh", "inv", "edge"}
 _SAMPLING_PMUS = ("ibs_op", "ibs_fetch", "cpum_sf")
 
 
-def nearest(name: str, known: Sequence[str]) -> list[str]:
+def nearest(name: str, known: Sequence[str], *, parts: bool = True) -> list[str]:
+    """Up to three names that are spelled like it or, with `parts`, hold it."""
     by_lower = {candidate.lower(): candidate for candidate in reversed(known)}
     close = get_close_matches(name.lower()[:80], by_lower, 3, 0.7)
-    close += [lower for lower in by_lower if len(name) > 2 and name.lower() in lower][:3]
+    if parts and len(name) > 2:
+        close += [lower for lower in by_lower if name.lower() in lower][:3]
     return [by_lower[lower] for lower in dict.fromkeys(close)][:3]
 
 
@@ -50,18 +54,18 @@ class Lookup:
             sources.GenericNames(),
             sources.SysfsNames(),
         ]
+        self.tables: list[Source] = [sources.TableNames(), sources.FreeBsdNames()]
         # These cost memory, so they wait until no other source knows a name.
         self.native: list[Source] = [
             *([JsonNames(machine, json_dir)] if json_dir else []),
             self.libpfm,
-            sources.TableNames(),
-            sources.FreeBsdNames(),
+            *self.tables,
         ]
 
     def units(self) -> list[list[Pmu]]:
         """The PMUs that count an event together: software, the cores, then each set of boxes."""
         families: dict[str, list[Pmu]] = {}
-        for pmu in self._machine.pmus.values():
+        for pmu in sorted(self._machine.pmus.values(), key=lambda pmu: pmu.type):
             countable = not pmu.forbidden and pmu.name not in _SAMPLING_PMUS
             if countable and pmu.kind in (Kind.UNCORE, Kind.ENERGY, Kind.OTHER):
                 families.setdefault(pmu.family, []).append(pmu)
@@ -90,16 +94,16 @@ class Lookup:
             return [replace(draft, pmu=p, type=generic.RAW) for p in self._machine.naming_pmus]
         return [replace(draft, pmu=pmu) for pmu in pmus]
 
-    def listed(self, *, native: bool = True) -> Iterator[tuple[str, str, list[Pmu], Source]]:
+    def listed(self, among: Sequence[Source]) -> Iterator[tuple[str, str, list[Pmu], Source]]:
         """Each name: as a spec, bare, and with the PMUs and the source that have it."""
         for pmus in self.units():
             core = pmus[0].kind is Kind.CORE
             seen: set[str] = set()
-            for source in self.kernel + (self.native if native else []):
+            for source in among:
                 for name in dict.fromkeys(n for pmu in pmus for n in source.names(pmu)):
                     key = name.lower().replace(".", ":")
-                    again = core and source is self.kernel[-1] and generic.find_generic(name)
-                    if key not in seen and not again:
+                    again = core and isinstance(source, sources.SysfsNames)
+                    if key not in seen and not (again and generic.find_generic(name)):
                         seen.add(key)
                         bare = core or pmus[0].kind is Kind.SOFTWARE
                         yield name if bare else f"{pmus[0].family}/{name}/", name, pmus, source
@@ -124,7 +128,7 @@ class Lookup:
         families = sorted({"core" if p.kind is Kind.CORE else p.family for p in chosen})
         if len(families) > 1:
             raise SpecError(f"{quote(name)} matches unlike PMUs; name one of {', '.join(families)}")
-        return chosen
+        return sorted(chosen, key=lambda pmu: pmu.type)
 
     def terms(self, target: Terms, pmus: Sequence[Pmu]) -> list[Draft]:
         values: dict[str, int] = {}
@@ -169,16 +173,15 @@ class Lookup:
         if not values or draft.missing:
             return draft
         if draft.generic:
-            native = self._assembler.core(draft.pmu).as_native(draft)
-            if native is None:
-                raise SpecError("its code on this CPU is not known; give terms to a native event")
-            draft = native
+            draft = self._assembler.core(draft.pmu).editable(draft)
         named = draft
         # Whole words first, so that a field within one is not lost.
         for name in sorted(values, key=lambda name: not name.startswith("config")):
             draft = draft.with_term(name, values[name])
         if draft.words == named.words or named.origin == "terms":
             return draft
+        if values.keys() & _SELECTING_TERMS:
+            draft = draft.unscaled()
         changed = f"{named.description}, with {', '.join(values)} changed"
         return replace(draft, origin="terms", native="", description=changed)
 

@@ -52,7 +52,10 @@ class Machine:
     def pmus(self) -> dict[str, Pmu]:
         pmus = {name: Pmu(name, type_, {}) for name, type_ in _FIXED_TYPES.items()}
         if self.sysfs is None:
-            return pmus | {model.pmu: _described_pmu(model) for model in self._named}
+            for model in self._named:
+                pmus[model.pmu] = _described_pmu(model)
+                pmus |= {n: Pmu(n, int(files["type"]), files) for n, files in model.pmus.items()}
+            return pmus
         for name in list_names(self.sysfs / DEVICES):
             folder = self.sysfs / DEVICES / name
             if (type_ := read_text(folder / "type") or "").isdecimal():
@@ -164,7 +167,7 @@ def _described_pmu(model: Model) -> Pmu:
     """The sysfs files that the model's driver would publish."""
     files = {f"format/{name}": bits for name, bits in model.format.items() if bits}
     if model.arch == "arm64":
-        rows = read_table("arm-common")
+        rows = read_table(model.common)
         ranges = model.implements or [(0, 0xFFFF)]
         files |= {
             f"events/{name.lower()}": f"event={code}"
@@ -181,5 +184,5 @@ def _described_pmu(model: Model) -> Pmu:
         for number, name in enumerate(_TOPDOWN.split()[: model.topdown]):
             files[f"events/topdown-{name}"] = f"event=0x00,umask={0x80 + number:#x}"
     pmu = Pmu(model.pmu, model.type, files)
-    pmu.model, pmu.cpuid = model, model.sample
+    pmu.kind, pmu.model, pmu.cpuid = Kind.CORE, model, model.sample
     return pmu

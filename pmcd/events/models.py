@@ -15,7 +15,7 @@ from pmcd.events.files import DATA
 from pmcd.events.spec import quote
 
 # What identifies a model, and so never passes to those that are `like` it.
-_NOT_INHERITED = ("like", "aka", "cpuid", "driver", "base", "whole", "libpfm", "names")
+_NOT_INHERITED = ("like", "aka", "cpuid", "driver", "base", "whole", "libpfm", "names", "pmus")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,13 @@ class Model:
     cache_level: str = ""
     libpfm: Sequence[str] = ()
     names: str = ""
+    common: str = ""
     implements: Sequence[Sequence[int]] = ()
     topdown: int = 0
     format: Mapping[str, str] = field(default_factory=dict)
     generic: Mapping[str, int | bool] = field(default_factory=dict)
     portable: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    pmus: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     lacks: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
     def drives(self, pmu: str) -> bool:
@@ -105,4 +107,4 @@ def identify(pmu: str, cpuid: str, driver: str) -> Model:
         if matches:
             return model
     # Arm and XScale drivers name their PMU after its architecture.
-    return next((m for m in reversed(candidates) if m.pmu != "cpu" and not m.cpuid), UNKNOWN)
+    return next((model for model in candidates if not model.cpuid and not model.base), UNKNOWN)

@@ -77,6 +77,7 @@ class Pmu:
         self.type = type
         self.model: Model = UNKNOWN  # the machine sets these two on its core PMUs
         self.cpuid = ""
+        self.in_sysfs = isinstance(source, Path)
         self._source = source
 
     def __repr__(self) -> str:

@@ -88,14 +88,15 @@ def _power5(code: int, _config1: int) -> _Claims | None:
 
 
 def _power6(code: int, _config1: int) -> _Claims | None:
-    counter, unit = _bits(code, 20, 3), _bits(code, 16, 4)
+    counter, unit, lane = _bits(code, 20, 3), _bits(code, 16, 4), _bits(code, 12, 2)
     if counter > 4:
         return _Claims(counter) if code in (0x500009, 0x600005) else None
     claims = _Claims(counter, {_GENERAL: 4})
     if code & 0xF3700:
-        _route(claims, unit, _bits(code, 12, 2), ())
-        if unit == 5:
-            claims.settings["the nest selector"] = _bits(code, 8, 3)
+        _route(claims, unit, lane, ())
+        # The driver's mask for byte 3 is sign-extended, and so covers the nest selector too.
+        if unit == 5 or lane == 3:
+            claims.settings["the nest selector"] = _bits(code, 8, 3) if unit == 5 else 0
     return claims
 
 
@@ -165,8 +166,7 @@ def _listed_alternatives(rules: str) -> dict[int, list[int]]:
 def _alternatives(rules: str, code: int) -> list[int]:
     """The other codes of the same event."""
     if listed := _listed_alternatives(rules).get(code):
-        # POWER6's PMC5 and 6 cannot interrupt or tell modes apart, so no event is moved there.
-        return [c for c in listed if c != code and not (rules == "power6" and c >> 20 > 4)]
+        return [other for other in listed if other != code]
     counter, anywhere = _bits(code, 20, 4), code & ~0xF00000
     if not 1 <= counter <= 4:
         return []
@@ -208,13 +208,15 @@ def _group_conflict(rules: str, events: Sequence[tuple[int, int]]) -> str:
         if (claims := _RULES[rules](code, config1)) is None:
             return f"the kernel refuses the code {code:#x}"
         others = (_RULES[rules](other, config1) for other in _alternatives(rules, code))
+        # POWER6's PMC5 and 6 cannot interrupt, so a search among alternatives leaves them out.
+        usable = [c for c in (claims, *others) if c and not (rules == "power6" and c.counter > 4)]
         as_given.append(list(claims.ways()))
-        every.append([way for c in (claims, *others) if c for way in c.ways()])
+        every.append([way for choice in usable for way in choice.ways()])
     on_pmc4 = {ways[0].counter == 4 for ways in as_given if ways[0].banked}
     if not (clash := _place(as_given)):
         return "an L2/L3 event needs another on PMC4 before it" if on_pmc4 == {False} else ""
     # Once it has to search among alternatives, the kernel no longer pairs L2/L3 events.
-    return clash if len(on_pmc4) > 1 else _place(every)
+    return clash if len(on_pmc4) > 1 or not all(every) else _place(every)
 
 
 def power_conflict(rules: str, events: Sequence[tuple[int, int]]) -> str:

@@ -32,14 +32,14 @@ def _portable_aliases() -> dict[str, _Alias]:
 
 
 @cache
-def _table(name: str) -> dict[str, _Row]:
-    rows = (_Row(row[0], int(row[1], 16), "".join(row[2:])) for row in read_table(name))
+def _table(*files: str) -> dict[str, _Row]:
+    lines = (line for file in files if file for line in read_table(file))
+    rows = (_Row(name, int(code, 16), "".join(description)) for name, code, *description in lines)
     return {row.name.lower().replace(".", ":"): row for row in rows}
 
 
 def _native_table(pmu: Pmu) -> dict[str, _Row]:
-    name = "arm-common" if pmu.model.arch == "arm64" else pmu.model.names
-    return _table(name) if name else {}
+    return _table(pmu.model.common, pmu.model.names)
 
 
 def _combined(table: dict[str, _Row], name: str) -> _Row | None:
@@ -141,7 +141,7 @@ class SysfsNames:
         if not terms:
             return None
         scale = parse_scale(pmu.read(f"events/{file}.scale") or "1")
-        row = _native_table(pmu).get(name) if pmu.model.arch == "arm64" else None
+        row = _table(pmu.model.common).get(name)
         return Draft(
             pmu,
             unit=pmu.read(f"events/{file}.unit") or "",

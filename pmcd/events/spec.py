@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from pmcd.errors import SpecError
 
@@ -16,7 +16,8 @@ MODIFIERS = "the modifiers are u, k, c=N, i and e, as in cycles:u or instruction
 _WATCH_FORM = "write mem:ADDR[/LEN][:rwx][:u], as in mem:0x601040/8:w:u"
 _WORD = re.compile(r"[\w.*?\[\]!+-]+(=\w+)?", re.ASCII)
 _NUMBER = re.compile(r"0x[0-9a-f]{1,32}|[0-9]{1,32}", re.ASCII | re.IGNORECASE)
-_MODIFIER = re.compile(r"[ukie]{1,4}|[ukiec]=.*", re.IGNORECASE)
+_MODIFIER = re.compile(r"[ukie]{1,4}|[ukiec]=.*", re.ASCII | re.IGNORECASE)
+_TERM = re.compile(r"[\w.:=+-]+", re.ASCII)
 # Braces, separators, and specs. A slash opens a list of terms, except in a breakpoint's length.
 _TOKEN = re.compile(
     r"\{|\}[^\s,{}]*|[\s,]+|mem:[^\s,{}]*|[^\s,{}/]*/[^/]*(?:/[^\s,{}]*)?|[^\s,{}/]+", re.IGNORECASE
@@ -54,14 +55,13 @@ class Mods:
         return {name: value for name in _LETTERS if (value := getattr(self, name)) is not None}
 
     def merged(self, other: Mods, text: str) -> Mods:
-        result = self
-        for name in (field.name for field in fields(self)):
+        values = []
+        for name in (*_LETTERS, "mode"):
             mine, theirs = getattr(self, name), getattr(other, name)
-            if mine is None:
-                result = replace(result, **{name: theirs})
-            elif theirs not in (None, mine):
+            if mine is not None and theirs not in (None, mine):
                 raise SpecError(f"{quote(text)} is given {name} {mine} and {theirs}; keep one")
-        return result
+            values.append(theirs if mine is None else mine)
+        return Mods(*values)
 
     def __str__(self) -> str:
         masks = (f"{_LETTERS[name]}={value}" for name, value in self.masks().items())
@@ -103,16 +103,18 @@ class Spec:
     target: Name | Terms | Watch
     mods: Mods
 
-    def shown(self, mods: Mods) -> str:
-        """The spec with `mods` in force. Parsing it gives the same target and those modifiers."""
-        if mods == self.mods:
-            return self.text
-        if not (suffix := str(mods)):
-            return self.body
-        return self.body + ("" if isinstance(self.target, Terms) else ":") + suffix
+    def plus(self, mods: Mods) -> Spec:
+        """The spec with more modifiers written after it, which must not contradict its own."""
+        merged = self.mods.merged(mods, self.text)
+        suffix = str(replace(mods, mode=None) if self.mods.mode else mods)
+        joint = ":" if suffix and not self.text.endswith("/") else ""
+        return replace(self, text=self.text + joint + suffix, mods=merged)
 
-    def with_mods(self, mods: Mods) -> Spec:
-        return replace(self, text=self.shown(mods), mods=mods)
+    def shown(self, mode: str | None) -> str:
+        """The spec in its own mode, in `mode` if it has none, or with no mode at all."""
+        if mode or not self.mods.mode:
+            return self.plus(Mods(mode=mode)).text
+        return replace(self, text=self.body, mods=Mods()).plus(replace(self.mods, mode=None)).text
 
 
 def parse_specs(texts: Sequence[str]) -> list[tuple[bool, tuple[Spec, ...]]]:
@@ -127,6 +129,8 @@ def parse_specs(texts: Sequence[str]) -> list[tuple[bool, tuple[Spec, ...]]]:
         if count > MAX_SPECS:
             raise SpecError(f"more than {MAX_SPECS} specs; ask for fewer")
         result.append((braced, specs))
+    if texts and not result:
+        raise SpecError("no event is named; write one like page-faults:u")
     return result
 
 
@@ -144,7 +148,7 @@ def _groups(text: str) -> Iterator[tuple[bool, tuple[Spec, ...]]]:
             if token[1:2] not in ("", ":"):
                 raise SpecError(f"{quote(token[1:])} follows a group; write {{a,b}}:u or {{a,b}},c")
             shared = _parse_mods(token.split(":")[1:], token)
-            yield True, tuple(m.with_mods(m.mods.merged(shared, m.text)) for m in members)
+            yield True, tuple(member.plus(shared) for member in members)
             members = None
         elif token[0] == "," or token[0].isspace():
             continue
@@ -168,7 +172,8 @@ def parse_spec(text: str, unit_masks: frozenset[str] = frozenset()) -> Spec:
     head, *parts = rest.split(":")
     modifiers = [p for p in parts if _MODIFIER.fullmatch(p) and p.lower() not in unit_masks]
     qualifiers = [part for part in parts if part not in modifiers]
-    if "=" in head or not all(map(_WORD.fullmatch, [head, *qualifiers, *[table][: len(double)]])):
+    words = [table, head, *qualifiers] if double else [head, *qualifiers]
+    if "=" in head or not all(map(_WORD.fullmatch, words)):
         raise SpecError(f"{quote(text)} is not a spec; write NAME[:MODS], as in page-faults:u")
     head = table + double + head
     name = Name(head.lower(), tuple(part.lower() for part in qualifiers))
@@ -182,7 +187,7 @@ def _parse_terms(text: str) -> Spec:
     pmu, inside, suffix = text.split("/")
     written = ["=".join(side.strip() for side in term.split("=")) for term in inside.split(",")]
     written = [term for term in written if term]
-    if not _WORD.fullmatch(pmu) or not all(re.fullmatch(r"[!-z]+", term) for term in written):
+    if not _WORD.fullmatch(pmu) or not all(map(_TERM.fullmatch, written)):
         raise SpecError(f"{quote(text)} is not a spec; {form}")
     terms = [term.lower().partition("=") for term in written]
     target = Terms(pmu.lower(), tuple((k, value if equals else None) for k, equals, value in terms))
