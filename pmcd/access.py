@@ -127,14 +127,14 @@ class Caller:
         return all(c in allowed or (c == "portable" and "core" in allowed) for c in classes)
 
     def widest(self, event: Event, *, kernel_mode: bool) -> Event:
-        """The event in the widest mode that the caller and, by `kernel_mode`, the daemon may count."""
+        """The event in the widest mode open to the caller and, by `kernel_mode`, the daemon."""
         if event.user_only and not (kernel_mode and self.may_count(classes_of(event))):
             event = event.user_only
-        for needed in classes_of(event) if not event.unavailable else ():
-            if not self.may_count([needed]):
-                hint = "; user mode (:u) is open to you" * (needed == "kernel")
-                who = self._who(lambda rights: needed in rights.events)
-                raise Denied(f"{event.name}: only {who} may count {EVENT_CLASSES[needed]}{hint}")
+        refused = [needed for needed in classes_of(event) if not self.may_count([needed])]
+        if refused and not event.unavailable:
+            hint = "; user mode (:u) is open to you" * (refused == ["kernel"])
+            who = self._who(lambda rights: rights.events.issuperset(refused))
+            raise Denied(f"{event.name}: only {who} may count {EVENT_CLASSES[refused[0]]}{hint}")
         return event
 
     def check_machine(self) -> None:
@@ -186,7 +186,9 @@ class Caller:
     def check_quota(self, quota: str, wanted: float, remedy: str) -> None:
         limit = getattr(self.rights.quotas, quota)
         if wanted > limit:
-            more = "" if self.column != "anyone" else f" Group {self.policy.group} has larger quotas."
+            more = (
+                "" if self.column != "anyone" else f" Group {self.policy.group} has larger quotas."
+            )
             raise OverLimit(
                 f"that would make {wanted:,.0f} {quota.replace('_', ' ')} for {self.name}, whose "
                 f"quota is {limit:,}; {remedy}.{more}"

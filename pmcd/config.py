@@ -1,133 +1,63 @@
-"""The optional configuration file. Every error names the key at fault."""
+"""The optional configuration file."""
 
 from __future__ import annotations
 
-import difflib
-import math
-import tomllib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pmcd import access
 from pmcd.access import Policy, Quotas, Rights
+from pmcd.cpulist import parse_cpus
 from pmcd.errors import Error, UsageError
-from pmcd.units import parse_duration
-
-T = TypeVar("T")
+from pmcd.events.catalogue import Catalogue
+from pmcd.events.machine import Machine
+from pmcd.events.spec import parse_specs
+from pmcd.history.model import DAY, Retention
+from pmcd.protocol.requests import check_interval, check_name
+from pmcd.tomlfile import Section, read_toml
 
 SYSTEM_CONFIG = Path("/etc/pmc/pmcd.toml")
-MAX_BYTES = 1 << 20
+# Software events only, so that it takes no hardware counter.
+BASELINE = {
+    "events": ["context-switches cpu-migrations page-faults:u page-faults:k major-faults"],
+    "record": 10.0,
+    "keep": 30 * DAY,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    path: Path | None = None
     policy: Policy = field(default_factory=Policy)
     event_json: Path | None = None
     aliases: dict[str, str] = field(default_factory=dict)
+    retention: Retention = field(default_factory=Retention)
+    standing: dict[str, dict[str, Any]] = field(default_factory=dict)  # start requests, by name
+    warnings: list[str] = field(default_factory=list)  # of events that this machine lacks
 
 
-class Section:
-    """A table whose keys are taken one by one. Any that are left over are errors."""
-
-    def __init__(self, table: dict[str, Any], path: str = "") -> None:
-        self._table = table
-        self._path = path
-        self._known: list[str] = []
-
-    def error(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"{self._path}{key}: {problem}")
-
-    def keys(self) -> list[str]:
-        return list(self._table)
-
-    def take(self, key: str, kind: type[T], default: T) -> T:
-        self._known.append(key)
-        value = self._table.get(key, default)
-        if type(value) is not kind:
-            raise self.error(key, f"must be {_KINDS[kind]}, not {value!r:.60}")
-        return value
-
-    def count(self, key: str, default: int) -> int:
-        if (value := self.take(key, int, default)) < 0:
-            raise self.error(key, "must not be negative")
-        return value
-
-    def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        return self._chosen(key, self.take(key, str, default), choices)
-
-    def choices(self, key: str, choices: Collection[str], default: frozenset[str]) -> frozenset[str]:
-        return frozenset(self._chosen(key, v, choices) for v in self.take(key, list, [*default]))
-
-    def duration(self, key: str, default: float) -> float:
-        """In seconds, from text with a unit, 0, or "forever"."""
-        if key not in self._table or self._table[key] == 0:
-            self._known.append(key)
-            return float(self._table.get(key, default))
-        text = self.take(key, str, "")
-        try:
-            return math.inf if text.strip().lower() == "forever" else parse_duration(text)
-        except UsageError as error:
-            raise self.error(key, str(error)) from None
-
-    @contextmanager
-    def section(self, key: str) -> Iterator[Section]:
-        inner = Section(self.take(key, dict, {}), f"{self._path}{key}.")
-        yield inner
-        inner.finish()
-
-    def finish(self) -> None:
-        for key in self._table.keys() - self._known:
-            near = difflib.get_close_matches(key.lower(), self._known, 1)
-            hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(self._known)}"
-            raise self.error(repr(key)[1:-1], f"unknown key; {hint}")
-
-    def _chosen(self, key: str, value: object, choices: Collection[str]) -> str:
-        if (word := str(value).strip().lower()) not in choices:
-            raise self.error(key, f"{value!r:.60} is not one of {', '.join(choices)}")
-        return word
-
-
-_KINDS: dict[type, str] = {
-    bool: "true or false",
-    int: "a whole number",
-    str: "text in quotes",
-    list: "a list in brackets",
-    dict: "a table",
-}
-
-
-def read_toml(path: Path) -> Section:
+def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -> Config:
+    """Unless `strict`, an unknown event is left out with a warning, since it may be another CPU's
+    and the daemon must come up on this one."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise Error(f"it is larger than {MAX_BYTES:,} bytes")
-        return Section(tomllib.loads(text))
-    except OSError as error:
-        raise Error(f"it cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise Error("it is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise Error(f"it is not valid TOML: {error}") from None
-
-
-def load(path: Path) -> Config:
-    try:
-        top = read_toml(path)
+        top = read_toml(path) if path else Section({})
         with top.section("events") as events:
-            event_json = events.take("json", str, "")
-            if event_json and not (path.parent / event_json).is_dir():
-                raise events.error("json", f"{event_json!r} is not a folder")
+            folder = events.take("json", str, "")
+            event_json = path.parent / folder if path and folder else None
+            if event_json and not event_json.is_dir():
+                raise events.error("json", f"{folder!r} is not a folder")
         with top.section("aliases") as section:
-            aliases = {name: section.take(name, str, "") for name in section.keys()}  # noqa: SIM118
-        config = Config(_policy(top), path.parent / event_json if event_json else None, aliases)
+            aliases = {name: section.take(name, str, "") for name in section}
+        config = Config(
+            path, _policy(top), event_json, aliases, _retention(top), _standing(top, baseline)
+        )
         top.finish()
+        if path:
+            _check_events(config, machine, strict=strict)
+        return config
     except Error as error:
         raise Error(f"{path}: {error}") from None
-    return config
 
 
 def _policy(top: Section) -> Policy:
@@ -155,3 +85,81 @@ def _rights(section: Section, default: Rights) -> Rights:
         quotas=default.quotas,
         admitted=section.take("admitted", bool, default.admitted),
     )
+
+
+def _retention(top: Section) -> Retention:
+    default = Retention()
+    with top.section("retention") as section:
+        return Retention(
+            full_age=section.duration("full", default.full_age),
+            second_age=section.duration("seconds", default.second_age),
+            minute_age=section.duration("minutes", default.minute_age),
+            hour_age=section.duration("hours", default.hour_age),
+            total_bytes=section.size("size", default.total_bytes),
+            user_bytes=section.size("size_per_user", default.user_bytes),
+            free_bytes=section.size("leave_free", default.free_bytes),
+        )
+
+
+def _standing(top: Section, baseline: bool) -> dict[str, dict[str, Any]]:
+    standing = {}
+    with top.section("measurements") as declared:
+        for name in dict.fromkeys([*["baseline"] * baseline, *declared]):
+            with declared.section(name) as section:
+                request = _request(section, BASELINE if name == "baseline" else {})
+                try:
+                    request["name"] = check_name(name)
+                except UsageError as error:
+                    raise declared.error(name, str(error)) from None
+                if section.take("enabled", bool, True):
+                    standing[request["name"]] = request
+    return standing
+
+
+def _request(section: Section, default: dict[str, Any]) -> dict[str, Any]:
+    request: dict[str, Any] = {
+        "events": section.words("events") or default.get("events"),
+        "cpus": list(section.parsed("cpus", parse_cpus, parse_cpus(""))),
+        "cgroup": section.take("cgroup", str, ""),
+        "record": section.duration("record", default.get("record", 0)),
+        "keep": section.duration("keep", default.get("keep", 0)),
+        "private": section.take("private", bool, False),
+        "exact": section.take("exact", bool, False),
+        "patient": True,
+    }
+    if not request["events"]:
+        raise section.error("events", 'is missing; write it like ["page-faults", "cycles:u"]')
+    if request["cpus"] and request["cgroup"]:
+        raise section.error("cgroup", "cannot be given with cpus")
+    try:
+        check_interval(request["record"] or 1)
+    except UsageError as error:
+        raise section.error("record", str(error)) from None
+    return {key: value for key, value in request.items() if value}
+
+
+def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
+    catalogue = Catalogue(machine, json_dir=config.event_json, aliases=config.aliases)
+
+    def known(key: str, spec: str) -> bool:
+        try:
+            events = [event for bundle in catalogue.resolve([spec]) for event in bundle]
+        except Error as error:
+            if strict:
+                raise Error(f"{key}: {error}") from None
+            config.warnings.append(f"{key}: {error}")
+            return False
+        config.warnings.extend(f"{key}: {e.name}: {e.unavailable}" for e in events if e.unavailable)
+        return True
+
+    for name in config.aliases:
+        known(f"aliases.{name}", name)
+    for name, request in config.standing.items():
+        key = f"measurements.{name}.events"
+        try:
+            groups = parse_specs(request["events"])
+        except Error as error:
+            raise Error(f"{key}: {error}") from None
+        specs = [(braced, ",".join(spec.text for spec in group)) for braced, group in groups]
+        texts = [f"{{{text}}}" if braced else text for braced, text in specs]
+        request["events"] = [text for text in texts if known(key, text)]

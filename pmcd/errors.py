@@ -61,4 +61,4 @@ class DaemonGone(Error):
     code = "daemon-gone"
 
 
-BY_CODE = {kind.code: kind for kind in (Error, *Error.__subclasses__())}
+BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

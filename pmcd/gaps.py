@@ -28,6 +28,7 @@ class GapLog:
     def __init__(self, saved: Iterable[dict[str, Any]] = ()) -> None:
         self._gaps = [_Gap(gap["from"], gap["to"], gap["reason"]) for gap in saved]
         self._open: dict[str, _Gap] = {}
+        self.changes = 0
 
     def add(self, start: float, end: float | None, reason: str) -> _Gap:
         gaps = [*self._gaps, gap := _Gap(start, end, reason)]
@@ -36,6 +37,7 @@ class GapLog:
             closed[1].start = min(closed[0].start, closed[1].start)
             closed[1].reason = "several earlier gaps, with counting in between"
             gaps.remove(closed[0])
+        self.changes += 1
         self._gaps = gaps  # replaced whole, as another thread reads it
         return gap
 
@@ -52,10 +54,14 @@ class GapLog:
             if not gap.causes:
                 gap.end = time.time()
                 del self._open[reason]
+                self.changes += 1
 
-    def within(self, start: float, end: float) -> list[dict[str, Any]]:
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].end = time.time()
+
+    def all(self) -> list[dict[str, Any]]:
+        now = time.time()
         return [
-            {"from": max(gap.start, start), "to": min(gap.end or end, end), "reason": gap.reason}
-            for gap in self._gaps
-            if gap.start < end and (gap.end is None or gap.end > start)
+            {"from": gap.start, "to": gap.end or now, "reason": gap.reason} for gap in self._gaps
         ]

@@ -68,6 +68,7 @@ class Task:
 
     def close(self) -> None:
         os.close(self._folder)
+        self._folder = -1
 
     def threads(self) -> set[int]:
         if not self.whole:
@@ -92,7 +93,7 @@ class Task:
         return status["State"][0] in "ZX" and (not self.whole or status["Threads"] == "1")
 
     def looks_unchanged(self) -> bool:
-        """One system call: true if it is still alive, dumpable and its owner's, who is not root."""
+        """In one system call: whether it is still there, dumpable and the same user's."""
         try:
             return os.stat("status", dir_fd=self._folder).st_uid == self.credentials.uids[1]
         except OSError:
@@ -184,6 +185,11 @@ class Cgroup:
 
     def ended(self) -> bool:
         return not os.access("cgroup.procs", os.F_OK, dir_fd=self.fd)
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 @cache

@@ -20,6 +20,7 @@ class Claim:
     exclusive: bool = False  # with no events, it hands every PMU to another tool
     patient: bool = False  # waits in a gap for what is busy, instead of being refused
     public: bool = False  # read at the public tick
+    columns: tuple[int, ...] = ()  # CPUs to keep a place for, though they are no longer counted
     periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
     gaps: GapLog = field(default_factory=GapLog)
     unborn: set[object] = field(default_factory=set)  # lanes offline ever since it began

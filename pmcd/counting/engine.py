@@ -52,6 +52,7 @@ class Engine:
         self._looked_at = time.monotonic_ns()
         self._ring_budget = 0
         self.summary: list[dict[str, Any]] = []  # replaced whole, so any thread may read it
+        self.holder: str | None = None
 
     def add(self, claim: Claim) -> tuple[View, dict[int, str]]:
         """Counts all of a claim or raises. A patient one's events may be refused singly."""
@@ -93,6 +94,9 @@ class Engine:
         """Follows a change in a claim's periods."""
         self._pace(self._claims.get(claim, []))
 
+    def survey(self) -> list[dict[str, Any]]:
+        return self._pools.survey(self._online - self._topology.isolated)
+
     def publish(self) -> None:
         """Takes the public tick. Unlike the rest, any thread may call it."""
         for worker in self.lanes.cpu_workers:
@@ -126,6 +130,8 @@ class Engine:
         failing = [lane for lane in self.lanes if lane.errors and lane.cpu >= 0]
         if pools or failing:
             self._settle(pools.union(p for lane in failing for p in lane.layouts), failing)
+        else:
+            self._summarise()
         hurried = any(claim.periods for claim in self._claims)
         if hurried and self._find_ring_budget() != self._ring_budget:
             self._pace(self.lanes)
@@ -138,7 +144,9 @@ class Engine:
         lanes = self._claims[claim] = []
         counters = []
         for cpu, wants, events in wishes.by_cpu():
-            lane = self.lanes.for_threads(scope, threads) if threads else self.lanes.on_cpu(scope, cpu)
+            lane = (
+                self.lanes.for_threads(scope, threads) if threads else self.lanes.on_cpu(scope, cpu)
+            )
             if cpu >= 0 and cpu not in self._online:
                 lane.offline = True
                 claim.unborn.add(lane)
@@ -169,7 +177,7 @@ class Engine:
             now = scope.task.threads()
             if now - threads or any(os.path.exists(f"/proc/{tid}") for tid in threads - now):
                 raise _Raced
-        cpus = sorted({*scope.cpus, *(lane.cpu for lane in lanes if lane.cpu >= 0)})
+        cpus = sorted({*scope.cpus, *claim.columns, *(lane.cpu for lane in lanes if lane.cpu >= 0)})
         column = {cpu: index for index, cpu in enumerate(cpus)}
         entries = [
             (lane.cells[counter], event, column.get(lane.cpu, 0))
@@ -255,7 +263,11 @@ class Engine:
         for lane in touched:
             lane.report()
         self._pace(touched)
+        self._summarise()
+
+    def _summarise(self) -> None:
         self.summary = [self._describe(pool) for pool in self._pools]
+        self.holder = next(map(_held_by, self._held), None)
 
     def _replan(
         self,
@@ -323,16 +335,16 @@ class Engine:
     def _describe(self, pool: Pool) -> dict[str, Any]:
         lanes = self._lanes_of(pool)
         plans = [lane.layouts[pool].plan for lane in lanes if pool in lane.layouts]
-        holder = self._holder(pool)
         return {
             "pmu": pool.name,
+            "class": "portable" if pool.kind is Kind.CORE else pool.kind.value,
             "counters": pool.counters,
             "usable": pool.usable if pool.lessons else pool.counters,
             "crowding": self._crowding(pool).removeprefix(", as "),
             "resident": max((len(members(plan.resident)) for plan in plans), default=0),
             "turns": max((len(plan.turns) for plan in plans), default=0),
+            "starved": max((lane.starved(pool) for lane in lanes), default=0),
             "unplaced": max((len(members(plan.unplaced)) for plan in plans), default=0),
-            "holder": holder and holder.owner,
         }
 
 

@@ -69,6 +69,7 @@ class Kernel:
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         self.limit = hard - min(hard // 4, 4096)  # the rest is for connections and files
+        self.counts_tasks = self.counts_kernel_mode = self.counts_cpus = False
         self._slow_to_close: dict[int, bool] = {}
         self._lingering: deque[int] = deque()
         self._closing = threading.Lock()
@@ -127,17 +128,15 @@ class Kernel:
     def probe_place(self, cpus: frozenset[int]) -> Place:
         return Place(min(cpus)) if cpus and self.counts_cpus else OWN_THREAD
 
-    @cached_property
-    def counts_tasks(self) -> bool:
-        return self._permits(DUMMY, OWN_THREAD)
-
-    @cached_property
-    def counts_kernel_mode(self) -> bool:
-        return self._permits(replace(DUMMY, exclude_kernel=False), OWN_THREAD)
-
-    @cached_property
-    def counts_cpus(self) -> bool:
-        return self._permits(CPU_CLOCK, Place(min(os.sched_getaffinity(0))))
+    def learn_powers(self) -> None:
+        """Finds out what the kernel lets this process count. A sysctl can widen that."""
+        self.counts_cpus = self.counts_cpus or self._permits(
+            CPU_CLOCK, Place(min(os.sched_getaffinity(0)))
+        )
+        self.counts_kernel_mode = self.counts_cpus or self._permits(
+            replace(DUMMY, exclude_kernel=False), OWN_THREAD
+        )
+        self.counts_tasks = self.counts_kernel_mode or self._permits(DUMMY, OWN_THREAD)
 
     def _permits(self, encoding: Encoding, place: Place) -> bool:
         return self.try_open(encoding, place) not in (errno.EACCES, errno.EPERM, errno.ENOSYS)
@@ -153,7 +152,7 @@ class Kernel:
         return "skew_tick=1" in (self._procfs / "cmdline").read_text().split()
 
     def refusal(self, what: str, level: int) -> Denied:
-        """The kernel's refusal of this daemon. `level` is the paranoid level that would allow it."""
+        """The kernel's refusal of this daemon. `level` is the paranoid level that allows it."""
         paranoid = self.sysctl("perf_event_paranoid")
         if paranoid is None:
             return Denied("this kernel has no counter support (CONFIG_PERF_EVENTS)")

@@ -15,6 +15,7 @@ from pmcd.counting.house import House
 from pmcd.counting.kernel import DUMMY, Kernel, Place, checked
 from pmcd.counting.layout import Layout, PackedLayout, SlotLayout
 from pmcd.counting.pool import Pool
+from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.events.event import Kind
 from pmcd.gaps import unix_time
 from pmcd.multiplex.planner import Demand, Plan, members
@@ -25,6 +26,20 @@ Wants = Mapping[Pool | None, tuple[Bundle, ...]]  # software events have no pool
 # Times the counters that are off the PMU. As a member, it also shows when a group is dissolved.
 CLOCK = Counter.of((DUMMY,))
 MAX_RING_PERIOD = 50_000_000  # at longer ones a deadline read costs too little to matter
+
+
+def demands_on(pool: Pool, wanted: Mapping[Claim, Wants]) -> list[Demand[Counter]]:
+    demands = [
+        Demand(bundle, claim.user, claim.ordinary, claim.exact)
+        for claim, wants in wanted.items()
+        for bundle in wants.get(pool, ())
+    ]
+    # A PMU runs one group under a leader that it demands, so all of those are one bundle.
+    led = members(d.bundle for d in demands if d.bundle[-1].encoding.leader and not d.exact)
+    return [
+        Demand(led, d.user, d.ordinary) if not d.exact and d.bundle[-1] in led else d
+        for d in demands
+    ]
 
 
 class Lane:
@@ -69,18 +84,7 @@ class Lane:
                 yield pool, group
 
     def demands(self, pool: Pool, holder: Claim | None = None) -> list[Demand[Counter]]:
-        demands = [
-            Demand(bundle, claim.user, claim.ordinary, claim.exact)
-            for claim, wants in self.wants.items()
-            if holder in (None, claim)
-            for bundle in wants.get(pool, ())
-        ]
-        # A PMU runs one group under a leader that it demands, so all of those are one bundle.
-        led = members(d.bundle for d in demands if d.bundle[-1].encoding.leader and not d.exact)
-        return [
-            Demand(led, d.user, d.ordinary) if not d.exact and d.bundle[-1] in led else d
-            for d in demands
-        ]
+        return demands_on(pool, {c: w for c, w in self.wants.items() if holder in (None, c)})
 
     def settled(self, pool: Pool) -> bool:
         """Whether its plan for a pool is past changing, for now or for good."""
@@ -219,6 +223,9 @@ class Lane:
             for pool, group in starved
         ]
 
+    def starved(self, pool: Pool) -> int:
+        return sum(counter.encoding.pmu == pool.name for counter in self._starved)
+
     def pace(self, budget: int) -> None:
         """Has the kernel tick each group at the shortest period asked of any of its members."""
         hurried = [
@@ -250,7 +257,7 @@ class Lane:
     @staticmethod
     def _stops_with_cpu(pool: Pool | None, offline: bool) -> bool:
         """The kernel moves a package's counters to another of its CPUs."""
-        return offline and not (pool and pool.kind in (Kind.UNCORE, Kind.ENERGY))
+        return offline and not (pool and pool.kind in OF_A_PACKAGE)
 
     def _why_down(self, pool: Pool | None, counter: Counter) -> str:
         if self.offline:

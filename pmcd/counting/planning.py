@@ -16,12 +16,14 @@ from pmcd.multiplex.shares import allot
 Demands = list[Demand[Counter]]
 
 
-def make_plans(pool: Pool, lanes: Sequence[Lane], holder: Claim | None) -> dict[Lane, Plan[Counter]]:
+def make_plans(
+    pool: Pool, lanes: Sequence[Lane], holder: Claim | None
+) -> dict[Lane, Plan[Counter]]:
     """For each lane whose plan can change. With a `holder`, nobody else gets any time."""
     alike: dict[object, list[Lane]] = {}
     for lane in lanes:
-        wanted = tuple((claim, id(w[pool])) for claim, w in lane.wants.items() if pool in w)
-        alike.setdefault(lane if lane.cpu < 0 else wanted, []).append(lane)
+        wishes = tuple((claim, id(w[pool])) for claim, w in lane.wants.items() if pool in w)
+        alike.setdefault(lane if lane.cpu < 0 else wishes, []).append(lane)
     demands = {same[0]: same[0].demands(pool, holder) for same in alike.values()}
     if isinstance(pool, BreakpointPool):
         _count_registers(pool, lanes)

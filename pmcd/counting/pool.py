@@ -203,7 +203,9 @@ class BreakpointPool(Pool):
     def count_registers(self, ours: int) -> None:
         """`ours` are those that the daemon holds where the pool asks."""
         kind = EXECUTE if self.name.endswith("-execute") else WRITE
-        sample = Encoding(self.name, 5, 0, 4096, 4, bp_type=kind, exclude_kernel=True, exclude_hv=True)
+        sample = Encoding(
+            self.name, 5, 0, 4096, 4, bp_type=kind, exclude_kernel=True, exclude_hv=True
+        )
         with self._kernel.scratch() as fds:
             try:
                 while len(fds) < MANY:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from pmcd.counting.counter import Counter
 from pmcd.counting.kernel import Kernel
@@ -12,6 +13,7 @@ from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Encoding, Kind
 
 UNLIMITED = (Kind.SOFTWARE, Kind.TRACEPOINT, Kind.TSC)
+OF_A_PACKAGE = (Kind.UNCORE, Kind.ENERGY)
 _GENERICS = ("cycles:u", "cycles:uk", "instructions:u", "instructions:uk", "branch-misses:u")
 
 
@@ -34,9 +36,7 @@ class Pools:
             name += "" if self._catalogue.machine.x86 else "-execute"
         if name not in self._pools:
             generics = dict(self._generics(name)) if kind is Kind.CORE else {}
-            pool = (BreakpointPool if kind is Kind.BREAKPOINT else Pool)(
-                name, kind, self._kernel, generics
-            )
+            pool = self._make(name, kind, generics)
             if defect := pool.defect():
                 raise Unavailable(f"{defect}. Software events, such as page-faults, still work")
             self._pools[name] = pool
@@ -44,6 +44,28 @@ class Pools:
         if cpus:
             pool.place = self._kernel.probe_place(cpus)
         return pool
+
+    def survey(self, online: frozenset[int]) -> list[dict[str, Any]]:
+        """Each core PMU's general counters, as the kernel has them."""
+        found = []
+        for pmu in self._catalogue.machine.core_pmus:
+            counters, defect = pmu.counters, None
+            try:
+                pool = self.of(
+                    Kind.CORE, Encoding(pmu.name, pmu.type), (pmu.cpus or online) & online
+                )
+                assert pool
+                pool.measure([])
+                counters = pool.counters or counters
+            except Unavailable as error:
+                counters, defect = 0, str(error)
+            found.append({"pmu": pmu.name, "counters": counters, "defect": defect})
+        return found
+
+    def _make(self, name: str, kind: Kind, generics: dict[str, Counter]) -> Pool:
+        return (BreakpointPool if kind is Kind.BREAKPOINT else Pool)(
+            name, kind, self._kernel, generics
+        )
 
     def _generics(self, pmu: str) -> Iterator[tuple[str, Counter]]:
         for name in _GENERICS:

@@ -5,12 +5,15 @@ Nothing here opens a descriptor or waits for more than a reading, so trio's thre
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from pmcd.counting.kernel import checked
+from pmcd.counting.lane import MAX_RING_PERIOD
 from pmcd.native._loop import ffi, lib
 
+_BACKLOG = 4 * 10**9  # how long intervals may wait for a harvest, as far as memory allows
 _TOTAL_BYTES = 64  # of one account, in one row of a ticker
 _MAX_TICKER_BYTES = 32 << 20
 
@@ -21,11 +24,22 @@ class View:
     ) -> None:
         self.cpus = tuple(cpus)
         self.accounts = len(entries)
-        handle = lib.pmc_view_create(entries, len(entries), events, len(cpus), public)
+        self._entries = ffi.new("struct pmc_entry[]", entries)
+        handle = lib.pmc_view_create(self._entries, len(entries), events, len(cpus), public)
         self.handle = ffi.gc(checked(handle), lib.pmc_view_destroy)
         self.table_size: int = lib.pmc_view_table_size(handle)
         self._table = ffi.new("uint64_t[]", self.table_size // 8)
         self._bytes = ffi.buffer(self._table)
+
+    def layout(self) -> bytes:
+        """Equal for open views of the same cells in the same order."""
+        return bytes(ffi.buffer(self._entries))
+
+    def twin(self, events: Sequence[int]) -> View:
+        """New accounts of these events' cells. It must be closed while they are still claimed."""
+        places = {event: place for place, event in enumerate(events)}
+        entries = [(e.cell, places[e.event], e.column) for e in self._entries if e.event in places]
+        return View(entries, len(events), self.cpus, public=False)
 
     def read(self) -> bytes:
         lib.pmc_view_read(self.handle, self._table)
@@ -42,20 +56,30 @@ class View:
 
 class Ticker:
     def __init__(
-        self, view: View, origin: int, period: int, rows: int, *, from_start: bool, lossless: bool
+        self, view: View, period: int, *, from_start: bool, lossless: bool = False, origin: int = 0
     ) -> None:
-        """`rows` may wait for a harvest, as far as memory allows; `capacity` says how many."""
+        """Intervals end at `origin` plus multiples of `period`; by default, counted from now."""
         self._view = view
+        origin = origin or time.monotonic_ns()
+        if period <= MAX_RING_PERIOD and view.cpus:  # rings tick on multiples of their period
+            origin += period // 2 if from_start else period
+            origin -= origin % period
+        rows = 2 + _BACKLOG // period
         self.capacity = max(2, min(rows, _MAX_TICKER_BYTES // (_TOTAL_BYTES * view.accounts + 1)))
         self._tables = ffi.new("uint64_t[]", (self.capacity + 1) * view.table_size // 8)
-        self._handle = checked(
+        self.handle = checked(
             lib.pmc_ticker_create(view.handle, origin, period, self.capacity, from_start, lossless)
         )
 
     def close(self) -> None:
-        lib.pmc_ticker_destroy(self._handle)
+        lib.pmc_ticker_destroy(self.handle)
+
+    def next_harvest(self, latency: float, most_rows: int) -> float:
+        """The seconds until as many intervals have ended as fit in `latency`, and at least one."""
+        when: int = lib.pmc_ticker_next_harvest(self.handle, int(latency * 1e9), most_rows)
+        return max(0, when - time.monotonic_ns()) / 1e9
 
     def harvest(self) -> bytes:
         """The tables of the intervals that have ended since the last harvest, end to end."""
-        count = lib.pmc_ticker_harvest(self._handle, self._tables)
+        count = lib.pmc_ticker_harvest(self.handle, self._tables)
         return bytes(ffi.buffer(self._tables, count * self._view.table_size))

@@ -11,14 +11,13 @@ from pmcd.counting.counter import Bundle, Counter
 from pmcd.counting.kernel import Kernel
 from pmcd.counting.lane import Wants
 from pmcd.counting.pool import Pool
-from pmcd.counting.pools import UNLIMITED, Pools
+from pmcd.counting.pools import OF_A_PACKAGE, UNLIMITED, Pools
 from pmcd.cpulist import format_cpus
 from pmcd.errors import Error, SpecError, Unavailable
 from pmcd.events.event import Encoding, Event, Kind
 from pmcd.events.machine import Machine
 from pmcd.multiplex.planner import arrange, members
 
-_OF_A_PACKAGE = (Kind.UNCORE, Kind.ENERGY)
 TASK = -1  # in place of a CPU
 
 
@@ -115,12 +114,12 @@ class Wishes:
         scope = self._claim.scope
         if event.unavailable:
             raise Unavailable(f"{event.name}: {event.unavailable}")
-        if scope.target and event.kind in _OF_A_PACKAGE:
+        if scope.target and event.kind in OF_A_PACKAGE:
             raise Unavailable(
                 f"{event.name} counts a whole package, not a {scope.kind}; count it machine-wide"
             )
         estimated = event.kind not in UNLIMITED
-        parts = [(encoding,) for encoding in event.encodings]
+        parts: list[tuple[Encoding, ...]] = [(encoding,) for encoding in event.encodings]
         if scope.task and event.kind is Kind.CORE:
             # Time on another kind of core looks like time off the PMU, and must not be scaled up.
             parts = [event.encodings]
@@ -134,7 +133,8 @@ class Wishes:
             if cpus:
                 quiet = (own or self._online) & self._online
                 pool = self._pools.of(event.kind, encodings[0], quiet & cpus or quiet)
-                counter = Counter.of(encodings,
+                counter = Counter.of(
+                    encodings,
                     estimated=estimated,
                     level=event.level,
                     portable=event.portable,
@@ -148,7 +148,7 @@ class Wishes:
         scope = self._claim.scope
         if scope.task:
             return frozenset([TASK])
-        if own is not None and event.kind in _OF_A_PACKAGE and scope.kind == "machine":
+        if own is not None and event.kind in OF_A_PACKAGE and scope.kind == "machine":
             return own  # even an isolated CPU, or its package would be missing
         return frozenset(scope.cpus) if own is None else own.intersection(scope.cpus)
 

@@ -37,6 +37,11 @@ static inline uint64_t clock_ns(clockid_t clock)
 
 static inline uint64_t now_ns(void) { return clock_ns(CLOCK_MONOTONIC); }
 
+static inline struct timespec as_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)};
+}
+
 /* The first origin + k * period after `time`. */
 static inline uint64_t next_boundary(uint64_t origin, uint64_t period, uint64_t time)
 {
@@ -186,6 +191,17 @@ struct pmc_view {
     bool closed;
 };
 
+struct pmc_ticker {
+    struct pmc_view *view;
+    uint64_t origin, period, capacity;
+    _Atomic uint64_t harvested; /* the first row not handed out yet */
+    uint64_t skipped;
+    uint64_t *due; /* each account's next boundary */
+    struct pmc_total *rows, *previous;
+    struct pmc_tap *taps;
+    bool begun, at_start, lossless, finished;
+};
+
 /* A ticker's hold on one section. */
 struct pmc_tap {
     LIST_ENTRY(pmc_tap) in_section, in_worker;
@@ -239,5 +255,10 @@ uint64_t unix_offset(void);
 
 void tap_cut(struct pmc_tap *, struct pmc_account *);
 uint64_t tap_serve(struct pmc_tap *, uint64_t now);
+/* No lock. The totals at the end of the last interval harvested, if there is one. */
+void ticker_totals(const struct pmc_ticker *, void *table);
+
+/* No lock. The thread takes no signals. */
+int start_thread(pthread_t *, void *(*run)(void *), void *argument);
 
 #pragma GCC visibility pop

@@ -19,6 +19,7 @@ struct pmc_group;
 struct pmc_rotor;
 struct pmc_view;
 struct pmc_ticker;
+struct pmc_feed;
 
 /* `cpu` is where its thread runs, or -1 for anywhere. A fault adds 1 to the eventfd `alarm`.
  * The thread starts with the first rotor or ticker. */
@@ -114,3 +115,20 @@ void pmc_ticker_destroy(struct pmc_ticker *);
 /* Writes up to capacity + 1 tables and returns how many. After pmc_view_close, the last one is
  * the rest. */
 uint32_t pmc_ticker_harvest(struct pmc_ticker *, void *tables);
+/* When as many more intervals will have ended as fit in `latency`: one to `most`. */
+uint64_t pmc_ticker_next_harvest(const struct pmc_ticker *, uint64_t latency, uint64_t most);
+
+/* A thread that harvests a ticker into shared memory, where any number of processes can read it.
+ * Nothing else may harvest the ticker, and its view may be closed only while the feed is halted. */
+size_t pmc_feed_size(const struct pmc_ticker *);
+struct pmc_feed *pmc_feed_create(struct pmc_ticker *, uint64_t latency, void *memory);
+void pmc_feed_halt(struct pmc_feed *);
+/* Publishes what is left, and that there will be no more. */
+void pmc_feed_destroy(struct pmc_feed *);
+
+/* For readers. Copies the totals and, unless `next_row` is NULL, the intervals from that row on,
+ * advancing it. Returns how many; or EOVERFLOW if the oldest are gone, EPIPE if the feed has ended
+ * and there are none, and ETIMEDOUT if its writer is dead. Makes no system call. */
+int pmc_feed_read(const void *memory, void *totals, uint64_t *next_row, void *rows);
+/* Returns when there is something new for `next_row`, at a signal, or after `timeout`. */
+void pmc_feed_wait(const void *memory, uint64_t next_row, uint64_t timeout);

@@ -6,17 +6,7 @@
 #include "internal.h"
 
 #define GRACE MILLISECOND /* after which a harvest makes a late read itself */
-
-struct pmc_ticker {
-    struct pmc_view *view;
-    uint64_t origin, period, capacity;
-    _Atomic uint64_t harvested; /* the first row not handed out yet */
-    uint64_t skipped;
-    uint64_t *due; /* each account's next boundary */
-    struct pmc_total *rows, *previous;
-    struct pmc_tap *taps;
-    bool begun, at_start, lossless, finished;
-};
+#define SETTLING (GRACE + GRACE / 2)
 
 static struct pmc_total *row_at(const struct pmc_ticker *ticker, uint64_t row)
 {
@@ -194,4 +184,18 @@ uint32_t pmc_ticker_harvest(struct pmc_ticker *ticker, void *tables)
     if ((ticker->finished = ticker->view->closed))
         written += emit(ticker, ticker->view->latest, to_unix, (char *)tables + written * size);
     return written;
+}
+
+uint64_t pmc_ticker_next_harvest(const struct pmc_ticker *ticker, uint64_t latency, uint64_t most)
+{
+    uint64_t rows = min_u64(latency / ticker->period, min_u64(ticker->capacity / 2, most));
+    uint64_t ended = excess(now_ns(), ticker->origin + SETTLING) / ticker->period;
+    return boundary(ticker, ended + max_u64(rows, 1)) + SETTLING;
+}
+
+void ticker_totals(const struct pmc_ticker *ticker, void *table)
+{
+    if (ticker->begun && !ticker->at_start)
+        table_write(ticker->view, (struct pmc_cut){.after = ticker->previous, .to_unix = unix_offset()},
+                    table);
 }

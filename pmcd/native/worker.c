@@ -14,11 +14,6 @@ enum { MAX_CPUS = 8192, STACK_BYTES = 512 * 1024 };
 #define LOCK_PATIENCE (5 * MILLISECOND)
 #define BEAT_LEAD (150 * MICROSECOND)
 
-static struct timespec as_timespec(uint64_t ns)
-{
-    return (struct timespec){(time_t)(ns / SECOND), (long)(ns % SECOND)};
-}
-
 struct pmc_worker *pmc_worker_create(int cpu, int alarm)
 {
     struct pmc_worker *worker = calloc(1, sizeof *worker);
@@ -230,21 +225,27 @@ static void *run(void *argument)
     return NULL;
 }
 
-int worker_wake(struct pmc_worker *worker)
+int start_thread(pthread_t *thread, void *(*function)(void *), void *argument)
 {
-    worker->dirty = true;
-    worker->wake_at = min_u64(worker->wake_at, now_ns());
-    if (worker->started)
-        return -pthread_cond_signal(&worker->changed);
     pthread_attr_t attr;
     pthread_attr_init(&attr);
     pthread_attr_setstacksize(&attr, STACK_BYTES);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&worker->thread, &attr, run, worker);
+    int error = pthread_create(thread, &attr, function, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attr);
-    worker->started = !error;
     return -error;
+}
+
+int worker_wake(struct pmc_worker *worker)
+{
+    worker->dirty = true;
+    worker->wake_at = min_u64(worker->wake_at, now_ns());
+    if (worker->started)
+        return -pthread_cond_signal(&worker->changed);
+    int error = start_thread(&worker->thread, run, worker);
+    worker->started = !error;
+    return error;
 }

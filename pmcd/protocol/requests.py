@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from pmcd.errors import ProtocolError, UsageError
@@ -9,8 +10,17 @@ from pmcd.protocol.frames import VERSION
 
 Fields = dict[str, tuple[type, ...]]
 
+SHORTEST_INTERVAL = 0.001
+LONGEST_INTERVAL = 7 * 86400
+_NAME = re.compile(r"\w[\w.@:+=-]{0,63}")
 _NUMBER = (int, float)
-_ITEMS = {"events": (str,), "cpus": (int,), "masks": (str, type(None))}
+_ITEMS: Fields = {
+    "events": (str,),
+    "cpus": (int,),
+    "masks": (str, type(None)),
+    "offsets": (int,),
+    "tables": (bytes,),
+}
 _MEASUREMENT: Fields = {"name": (str,), "id": (int,)}
 _FLAGS = ("attached", "exec", "private", "exact", "exclusive", "patient")
 
@@ -24,10 +34,11 @@ REQUESTS: dict[str, Fields] = {
         "tid": (int,),
         "cgroup": (str,),
         "duration": _NUMBER,
+        "record": _NUMBER,
         **dict.fromkeys(_FLAGS, (bool,)),
     },
-    "read": {**_MEASUREMENT, "fresh": (bool,)},
-    "stop": _MEASUREMENT,
+    "read": {**_MEASUREMENT, "fresh": (bool,), "describe": (bool,)},
+    "stop": {**_MEASUREMENT, "all": (bool,)},
     "rm": _MEASUREMENT,
     "watch": {
         **_MEASUREMENT,
@@ -36,6 +47,16 @@ REQUESTS: dict[str, Fields] = {
         "count": (int,),
         "from_start": (bool,),
     },
+    "feed": {**_MEASUREMENT, "interval": _NUMBER, "latency": _NUMBER, "totals": (bool,)},
+    "history": {
+        "name": (str,),
+        **dict.fromkeys(("since", "until", "step"), _NUMBER),
+        "fit": (int,),
+        "offsets": (list,),
+        "total": (bool,),
+        "per_cpu": (bool,),
+    },
+    "runs": {"name": (str,), "tables": (list,)},
     "reserve": {},
     "list": {"pattern": (str,), "all": (bool,)},
     "status": {},
@@ -62,5 +83,23 @@ def check(message: dict[str, Any]) -> str:
         elif type(value) not in fields[name] or value != value:
             raise UsageError(f"{op}: {name} must be of type {fields[name][-1].__name__}")
         elif name in _ITEMS and any(type(item) not in _ITEMS[name] for item in value):
-            raise UsageError(f"{op}: {name} must hold only values of type {_ITEMS[name][0].__name__}")
+            raise UsageError(
+                f"{op}: {name} must hold only values of type {_ITEMS[name][0].__name__}"
+            )
     return str(op)
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name := name.strip()):
+        raise UsageError(
+            f"{name!r:.80} is not a name: use up to 64 letters, digits and _.@:+=- and begin "
+            "with a letter or digit"
+        )
+    return name
+
+
+def check_interval(seconds: float) -> int:
+    """Returns it in nanoseconds, rounded to a microsecond."""
+    if not SHORTEST_INTERVAL <= seconds <= LONGEST_INTERVAL:
+        raise UsageError(f"an interval must be from 1ms to 7 days, not {seconds:g} s")
+    return round(seconds * 1e6) * 1000

@@ -30,6 +30,11 @@ def flags_of(table: bytes) -> int:
     return flags
 
 
+def any_flag(tables: bytes, size: int, flag: int) -> bool:
+    """Of tables that lie end to end. Flags are nested, so the largest holds them all."""
+    return bool(max(memoryview(tables).cast("Q")[HEADER.size // 8 - 1 :: size // 8]) & flag)
+
+
 def split(tables: bytes, size: int) -> Iterator[bytes]:
     return (tables[start : start + size] for start in range(0, len(tables), size))
 
@@ -62,9 +67,17 @@ class Table:
         middle = HEADER.size + events * SUM.size
         sums = [
             Sum(value + (value_high << 64), raw + (raw_high << 64), *rest)
-            for value, value_high, raw, raw_high, *rest in SUM.iter_unpack(data[HEADER.size : middle])
+            for value, value_high, raw, raw_high, *rest in SUM.iter_unpack(
+                data[HEADER.size : middle]
+            )
         ]
         return cls(end, elapsed, sums, memoryview(data)[middle:].cast("Q"), cycles, skipped)
+
+    @classmethod
+    def lost(cls, end: int, elapsed: int, events: int, cpus: int) -> Table:
+        """A span that is all gap."""
+        sums = [NOTHING._replace(lost=float(elapsed * max(cpus, 1)))] * events
+        return cls(end, elapsed, sums, [ABSENT] * (events * cpus))
 
     def pack(self) -> bytes:
         flags = IRREGULAR * (ABSENT in self.per_cpu)
@@ -113,7 +126,8 @@ class Table:
         An event's first slice brings the estimate for all the time before it. Unless `lossless`,
         the part for the time before `earlier` is left out.
         """
-        sums, per_cpu = [], []
+        sums = []
+        per_cpu: list[int] = []
         for event, (now, then) in enumerate(zip(self.sums, earlier.sums, strict=True)):
             span = Sum(*(a - b for a, b in zip(now, then, strict=True)))
             values = self.cpus_of(event)
@@ -123,7 +137,9 @@ class Table:
                 pairs = zip(values, earlier.cpus_of(event), strict=True)
                 values = [a if ABSENT in (a, b) else a - b for a, b in pairs]
             if span.unseen < 0 and span.value and not lossless:
-                value = span.raw + int((span.value - span.raw) * span.off / (span.off - span.unseen))
+                value = span.raw + int(
+                    (span.value - span.raw) * span.off / (span.off - span.unseen)
+                )
                 values = [v if v == ABSENT else v * value // span.value for v in values]
                 span = span._replace(value=value)
             sums.append(span._replace(unseen=min(now.unseen, span.off)))

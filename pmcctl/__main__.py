@@ -1,0 +1,5 @@
+import sys
+
+from pmcctl.main import main
+
+sys.exit(main())

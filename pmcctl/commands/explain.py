@@ -1,0 +1,133 @@
+"""`pmcctl explain`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pmcctl.local import catalogue_for
+from pmcctl.options import Options, Parser, masks_of
+from pmcctl.output import text
+from pmcctl.output.machine_readable import json_line
+from pmcd.counting.forecast import forecast
+from pmcd.errors import Error, Unavailable
+from pmcd.events.catalogue import Catalogue
+from pmcd.events.event import Event, Kind
+from pmcd.events.explain import explain
+from pmcd.events.machine import Machine
+from pmcd.events.masks import Masks
+
+Bundles = list[tuple[Event, ...]]
+
+
+def parser() -> Parser:
+    parser = Parser(
+        "explain",
+        "Shows what specs mean, how they are encoded, and how they would share the counters.\n"
+        "It needs no daemon.",
+        "pmcctl explain l2cache-access:u --cpu amd-zen4\n"
+        "pmcctl explain PM_DTLB_MISS PM_ST_MISS_L1 PM_ITLB_MISS --cpu power9",
+    )
+    parser.add_argument("specs", nargs="+", metavar="SPEC")
+    parser.add_other_machine()
+    parser.add_masks()
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def run(options: Options) -> int:
+    catalogue, masks = catalogue_for(options), Masks.parse(*masks_of(options))
+    bundles = catalogue.resolve(options.specs, masks=masks)
+    caveat = None
+    if any(event.unavailable and event.kind is Kind.CORE for bundle in bundles for event in bundle):
+        catalogue, bundles, caveat = _as_if_it_had_a_pmu(options, catalogue, bundles, masks)
+    planned = forecast(catalogue, bundles)
+    events = [
+        explain(replace(event, unavailable=event.unavailable or planned["refused"].get(index, "")))
+        | {"share": planned["shares"].get(index, 0.0)}
+        for index, event in enumerate(event for bundle in bundles for event in bundle)
+    ]
+    if options.json:
+        result = {"cpu": catalogue.machine.model, "events": events, "plans": planned["plans"]}
+        sys.stdout.write(json_line(result | {"note": caveat}))
+    else:
+        blocks = [
+            *map(_event_lines, events),
+            *map(_plan_lines, planned["plans"] * (len(events) > 1)),
+        ]
+        blocks += [iter(text.wrapped(caveat))] if caveat else []
+        print("\n\n".join("\n".join(block) for block in blocks))
+    sys.stdout.flush()
+    for event in events:
+        if event["unavailable"]:
+            raise Unavailable(
+                f"{event['name']}: {event['unavailable'].removeprefix(event['name'] + ': ')}"
+            )
+    return 0
+
+
+def _as_if_it_had_a_pmu(
+    options: Options, catalogue: Catalogue, bundles: Bundles, masks: Masks
+) -> tuple[Catalogue, Bundles, str | None]:
+    """A guest's CPU is known even where its PMU is hidden, and so are its encodings."""
+    machine = catalogue.machine
+    if machine.native and not machine.core_pmus:
+        model = machine.naming_pmus[0].model.name
+        with suppress(Error):
+            known = catalogue_for(options, Machine(None, machine.model or model))
+            why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
+            return (
+                known,
+                known.resolve(options.specs, masks=masks),
+                f"{why} These are its CPU's encodings.",
+            )
+    return catalogue, bundles, None
+
+
+def _event_lines(event: dict[str, Any]) -> Iterator[str]:
+    yield text.printable(event["name"])
+    unit = (
+        f"{event['unit']}, at {event['scale']:g} for each count"
+        if event["scale"] != 1
+        else event["unit"]
+    )
+    rows = [
+        ["meaning", event["description"]],
+        ["native event", event["native"]],
+        ["name from", event["origin"]],
+        ["unit", unit],
+        *(["encoding", _encoding(encoding)] for encoding in event["encodings"]),
+        ["share of time", "" if event["unavailable"] else f"{event['share']:.0%}"],
+        ["not available", "see below" * bool(event["unavailable"])],
+    ]
+    yield from (f"  {line}" for line in text.columns([row for row in rows if row[1]], "<"))
+
+
+def _encoding(encoding: dict[str, Any]) -> str:
+    words = [f"{encoding['pmu']}: type={encoding['type']} config={encoding['config']:#x}"]
+    words += [
+        f"{w}={encoding[w]:#x}" for w in ("config1", "config2", "config3", "bp_type") if encoding[w]
+    ]
+    words += [flag for flag in ("exclude_user", "exclude_kernel", "exclude_hv") if encoding[flag]]
+    words += [f"on CPUs {encoding['cpus']}"] * bool(encoding["cpus"])
+    return " ".join(words)
+
+
+def _plan_lines(plan: dict[str, Any]) -> Iterator[str]:
+    groups = plan["groups"]
+    if not groups:
+        yield f"{plan['pmu']}: all of its events fit at once, so their counts are exact"
+        return
+    yield f"{plan['pmu']}: {len(groups)} groups take turns on its {plan['counters']} counters"
+    rows = [["always", "100%", ", ".join(plan["always"])]] * bool(plan["always"])
+    rows += [
+        [f"group {number}", f"{group['share']:.0%}", ", ".join(group["events"])]
+        for number, group in enumerate(groups, 1)
+    ]
+    rows += [
+        ["conflict", "", f"{' and '.join(c['events'])}: {c['reason']}"] for c in plan["conflicts"]
+    ]
+    yield from (f"  {line}" for line in text.columns(rows, "<><"))

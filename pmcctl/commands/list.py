@@ -1,0 +1,91 @@
+"""`pmcctl list`."""
+
+from __future__ import annotations
+
+import sys
+
+from pmcctl.options import Options, Parser, connect, note
+from pmcctl.output import text
+from pmcd.errors import NotFound
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_KINDS = {
+    "core": "Hardware events",
+    "software": "Software events",
+    "uncore": "Uncore events",
+    "energy": "Energy",
+    "tsc": "Time-stamp counter",
+    "other": "Other PMUs",
+    "breakpoint": "Breakpoints",
+    "tracepoint": "Tracepoints",
+}
+_NAME_WIDTH = 40
+
+
+def parser() -> Parser:
+    parser = Parser(
+        "list",
+        "Shows the events that you can count on this machine.",
+        "pmcctl list cache\npmcctl list 'sched:*'\npmcctl list --cpu amd-zen4",
+    )
+    add = parser.add_argument
+    add("pattern", nargs="*", metavar="PATTERN", help="text or a glob, in a name or a description")
+    add("--all", action="store_true", help="also what you cannot count, and why")
+    parser.add_other_machine()
+    parser.add_formats(per=False)
+    return parser
+
+
+def run(options: Options) -> int:
+    pattern = " ".join(options.pattern)
+    if options.cpu or options.sysfs or options.event_json:
+        from pmcctl.local import catalogue_for
+        from pmcd.events.listing import listing
+
+        reply = listing(catalogue_for(options), pattern, everything=options.all)
+    else:
+        with connect(options) as client:
+            reply = client.request("list", pattern=pattern, all=options.all)
+    rows = reply["events"]
+    if options.format:
+        from pmcctl.output.machine_readable import csv_text, json_line
+
+        if options.format == "csv":
+            sys.stdout.write(csv_text([reply["fields"], *rows]))
+        else:
+            events = [dict(zip(reply["fields"], row, strict=True)) for row in rows]
+            sys.stdout.write(json_line({"events": events}))
+        return 0
+    sys.stdout.write("".join(f"{line}\n" for line in _lines(rows)))
+    sys.stdout.flush()
+    no_pmu = reply["no_pmu"] and f"this machine exposes no hardware counters: {reply['no_pmu']}"
+    if not rows:
+        hint = "`pmcctl list` shows all" if options.all else "--all adds those that you cannot"
+        raise NotFound(
+            "; ".join(
+                filter(None, [f"no event that you can count matches {pattern!r}", hint, no_pmu])
+            )
+        )
+    if no_pmu and not pattern:
+        note(no_pmu)
+    return 0
+
+
+def _lines(rows: list[list[Any]]) -> Iterator[str]:
+    room = text.width() if sys.stdout.isatty() else None
+    first = True
+    for kind, heading in _KINDS.items():
+        if own := [row for row in rows if row[1] == kind]:
+            yield "\n" * (not first) + heading
+            first = False
+            width = min(_NAME_WIDTH, max(len(row[0]) for row in own))
+            for name, _, description, _, user_only, unavailable in own:
+                remark = " [user mode only]" if user_only else ""
+                line = text.printable(f"  {name:<{width}}  {description}{remark}")
+                yield line if not room or len(line) <= room else line[: room - 3] + "..."
+                if unavailable:
+                    yield from text.wrapped(f"not here: {unavailable}", "      ")

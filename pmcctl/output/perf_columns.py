@@ -1,0 +1,82 @@
+"""`stat -x`: the columns of `perf stat -x`, for scripts that read those."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from pmcctl.output.intervals import Writer, writer
+
+if TYPE_CHECKING:
+    from pmcctl.options import Options
+    from pmcctl.output.places import Places
+    from pmcctl.snapshot import About, Number, Snapshot
+
+
+def rows(
+    snapshot: Snapshot, places: Places | None, spreads: list[float] | None = None
+) -> Iterator[list[str]]:
+    """Place, value, unit, event, spread of the runs, running time, coverage, metric, its unit."""
+    about, sums = snapshot.about, snapshot.table.sums
+    for index, count in enumerate(snapshot.counts):
+        values: dict[str, Number | None] = {"": count.value}
+        if places:
+            own = places.values(count)
+            values = {name: own.get(name) for name in places.names(about)}
+        for name, value in values.items():
+            where, share = [], 1.0
+            if places:
+                cpus = sum(places.name(cpu) == name for cpu in about.cpus)
+                where = [places.label(name), *[str(cpus)] * (places.kind != "cpu")]
+                share = cpus / len(about.cpus)
+            spread = [f"{100 * spreads[index]:.2f}%"] if spreads else []
+            running = round(sums[index].running * share)
+            shown = _value(value, count.unit, bool(about.events[index]["reason"]))
+            yield [
+                *where,
+                *shown,
+                count.event,
+                *spread,
+                str(running),
+                f"{100 * count.coverage:.2f}",
+                "",
+                "",
+            ]
+
+
+def _value(value: Number | None, unit: str, unsupported: bool) -> list[str]:
+    if value is None:
+        return [
+            "<not supported>" if unsupported else "<not counted>",
+            "msec" if unit == "ns" else unit,
+        ]
+    if unit == "ns":
+        return [f"{value / 1e6:.2f}", "msec"]
+    return [str(value) if isinstance(value, int) else f"{value:.2f}", unit]
+
+
+def separator_of(options: Options) -> str:
+    return "\t" if options.separator == r"\t" else str(options.separator)
+
+
+class PerfWriter(Writer):
+    def __init__(self, places: Places | None, separator: str) -> None:
+        super().__init__(places)
+        self._separator = separator
+        self._elapsed = 0.0
+
+    def _make_template(self, about: About) -> None:
+        return None
+
+    def _general(self, snapshot: Snapshot) -> str:
+        self._elapsed += snapshot.seconds
+        start = f"{self._elapsed:16.9f}"
+        return "".join(
+            self._separator.join([start, *row]) + "\n" for row in rows(snapshot, self._places)
+        )
+
+
+def interval_writer(options: Options, places: Places | None, terminal: bool) -> Writer:
+    if options.separator is not None:
+        return PerfWriter(places, separator_of(options))
+    return writer(options.format, places, options.interval, paged=terminal)

@@ -1,0 +1,160 @@
+"""The result of `pmcctl stat`: one run, or several with their mean and spread."""
+
+from __future__ import annotations
+
+import math
+
+from pmcctl.output import text, totals
+from pmcctl.snapshot import Snapshot
+from pmcd.protocol.table import ABSENT, Sum, Table
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from pmcctl.child import Outcome
+    from pmcctl.options import Options
+    from pmcctl.output.places import Places
+
+_TIMES = ("elapsed", "user", "system")
+
+
+class Run:
+    def __init__(self, snapshot: Snapshot, outcome: Outcome) -> None:
+        self.snapshot = snapshot
+        self.outcome = outcome
+
+    def times(self) -> dict[str, float | None]:
+        return {name: getattr(self.outcome, name) for name in _TIMES}
+
+
+def mean_of(snapshots: Sequence[Snapshot]) -> Snapshot:
+    """Runs in which an event was not counted are left out of its mean."""
+    if len(snapshots) == 1:
+        return snapshots[0]
+    tables, sums, per_cpu = [snapshot.table for snapshot in snapshots], [], []
+    for event in range(len(tables[0].sums)):
+        pairs = zip(tables, snapshots, strict=True)
+        own = [table for table, run in pairs if run.counts[event].value is not None] or tables
+        total = Sum(*map(sum, zip(*(table.sums[event] for table in own), strict=True)))
+        value, raw = (_rounded(number, len(own)) for number in total[:2])
+        sums.append(
+            Sum._make(
+                [value, raw, *(t / len(own) for t in total[2:6]), total.spread / len(own) ** 2]
+            )
+        )
+        for values in zip(*(table.cpus_of(event) for table in own), strict=True):
+            per_cpu.append(ABSENT if ABSENT in values else _rounded(sum(values), len(values)))
+    elapsed, cycles = (
+        sum(getattr(t, name) for t in tables) // len(tables) for name in ("elapsed", "cycles")
+    )
+    last = snapshots[-1]
+    table = Table(tables[-1].end, elapsed, sums, per_cpu, cycles)
+    mean = Snapshot(last.about, table.pack(), [gap for run in snapshots for gap in run.gaps])
+    mean.running = False
+    return mean
+
+
+def deviation(values: Sequence[float | None]) -> float | None:
+    """The sample standard deviation of those that there are."""
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return None
+    mean = sum(known) / len(known)
+    return math.sqrt(sum((value - mean) ** 2 for value in known) / (len(known) - 1))
+
+
+def report(runs: Sequence[Run], options: Options, places: Places | None) -> str:
+    mean = mean_of([run.snapshot for run in runs])
+    by_event = zip(*([count.value for count in run.snapshot.counts] for run in runs), strict=True)
+    deviations = list(map(deviation, by_event))
+    if options.separator is not None:
+        from pmcctl.output.perf_columns import rows, separator_of
+
+        # perf gives the standard error of the mean, relative to the mean.
+        spreads = [
+            (spread or 0) / math.sqrt(len(runs)) / (count.value or 1)
+            for spread, count in zip(deviations, mean.counts, strict=True)
+        ]
+        lines = map(separator_of(options).join, rows(mean, places, spreads * (len(runs) > 1)))
+        return "".join(f"{line}\n" for line in lines)
+    if not options.format:
+        return "".join(f"{line}\n" for line in _lines(runs, mean, deviations, options, places))
+    from pmcctl.output import machine_readable as data
+
+    if options.format == "csv":
+        header = [*data.csv_header(places), "run", *_TIMES]
+        body = [
+            [*row, number, *run.times().values()]
+            for number, run in enumerate(runs, 1)
+            for row in data.csv_rows(run.snapshot, places)
+        ]
+        return data.csv_text([header, *body])
+    fields = data.as_dict(mean, places) | {"command": options.command} | _mean_times(runs)
+    fields["status"] = runs[-1].outcome.status
+    fields.pop("ended", None)
+    if len(runs) > 1:
+        for event, spread in zip(fields["events"], deviations, strict=True):
+            event["stddev"] = spread
+        fields["runs"] = [
+            data.as_dict(run.snapshot, places) | run.times() | {"status": run.outcome.status}
+            for run in runs
+        ]
+    return data.json_line(fields)
+
+
+def _rounded(total: int, parts: int) -> int:
+    return (2 * total + parts) // (2 * parts)
+
+
+def _mean_times(runs: Sequence[Run]) -> dict[str, Any]:
+    columns = {name: [run.times()[name] for run in runs] for name in _TIMES}
+    return {
+        name: None if None in t else sum(filter(None, t)) / len(t) for name, t in columns.items()
+    }
+
+
+def _lines(
+    runs: Sequence[Run],
+    mean: Snapshot,
+    deviations: list[float | None],
+    options: Options,
+    places: Places | None,
+) -> Iterator[str]:
+    import shlex
+
+    command, scope = text.printable(shlex.join(options.command)), text.scope_text(mean.about)
+    own = options.command and mean.about.scope["kind"] == "process" and not options.pid
+    title = (
+        command
+        if own
+        else f"{scope}, {mean.seconds:,.3f} s" + f", while running {command}" * bool(command)
+    )
+    yield ""
+    yield f"Counts for {title}" + f" (mean of {len(runs)} runs)" * (len(runs) > 1)
+    yield ""
+    if len(runs) > 1:
+        rows = [
+            [
+                str(number),
+                f"{run.outcome.elapsed:.6f}",
+                *(text.marked(c, c.value) for c in run.snapshot.counts),
+            ]
+            for number, run in enumerate(runs, 1)
+        ]
+        yield from text.table(["run", "elapsed", *mean.about.names], rows, ">")
+        yield ""
+    spreads = [
+        _percent(spread, count.value) for spread, count in zip(deviations, mean.counts, strict=True)
+    ]
+    yield from totals.body(mean, places, spreads=spreads, totals_only=not places)
+    yield ""
+    for name, seconds in _mean_times(runs).items():
+        if seconds is not None:
+            spread = _percent(deviation([run.times()[name] for run in runs]), seconds)
+            yield f"{seconds:14.6f} seconds {name:<8}{spread}".rstrip()
+
+
+def _percent(spread: float | None, mean: float | None) -> str:
+    return "" if spread is None else f"{100 * spread / (mean or 1):.2f}%"

@@ -1,0 +1,5 @@
+import sys
+
+from pmcd.main import main
+
+sys.exit(main())

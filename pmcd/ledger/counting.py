@@ -1,0 +1,69 @@
+"""The engine, as trio's tasks use it: one call at a time, each in a worker thread."""
+
+from __future__ import annotations
+
+import select
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import trio
+
+from pmcd.counting.claim import Claim
+from pmcd.counting.engine import Engine
+from pmcd.counting.lane import MAX_RING_PERIOD
+
+T = TypeVar("T")
+
+_REPAIR_PAUSE = 0.1  # so that a fault that comes straight back cannot take a whole CPU
+
+
+class Counting:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._turn = trio.Lock()
+        self._repairing = 0
+
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """Runs to its end even if cancelled, so that nothing is left half done."""
+        with trio.CancelScope(shield=True):
+            try:
+                async with self._turn:
+                    return await trio.to_thread.run_sync(function, *arguments)
+            finally:
+                if self.engine.kernel.lingering:
+                    await trio.to_thread.run_sync(self.engine.kernel.close_lingering)
+        raise AssertionError("a shielded scope is never cancelled")
+
+    async def set_period(self, claim: Claim, period: int, *, on: bool) -> None:
+        """Tells the engine that a ticker has come or gone, if it could have a ring."""
+        if period <= MAX_RING_PERIOD and not claim.scope.target:
+            periods = list(claim.periods)
+            (periods.append if on else periods.remove)(period)
+            claim.periods = tuple(periods)
+            await self.call(self.engine.pace, claim)
+
+    @asynccontextmanager
+    async def paced(self, claim: Claim, period: int) -> AsyncIterator[None]:
+        await self.set_period(claim, period, on=True)
+        try:
+            yield
+        finally:
+            await self.set_period(claim, period, on=False)
+
+    async def caught_up(self) -> None:
+        """Returns once every fault so far has its gap."""
+        poll = select.poll()
+        poll.register(self.engine.lanes.alarm, select.POLLIN)
+        if self._repairing or poll.poll(0):
+            self._repairing += 1
+            try:
+                await self.call(self.engine.repair)
+            finally:
+                self._repairing -= 1
+
+    async def answer_alarms(self) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(self.engine.lanes.alarm)
+            await self.caught_up()
+            await trio.sleep(_REPAIR_PAUSE)

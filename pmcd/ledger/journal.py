@@ -1,0 +1,143 @@
+"""What is waiting to go to the store, and the documents that measurements are saved as."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from pmcd.errors import Error
+from pmcd.gaps import GapLog
+from pmcd.history.store import Batch, Store
+from pmcd.ledger.checkpoint import Checkpoint, newest
+from pmcd.ledger.measurement import Measurement
+from pmcd.ledger.recorder import mend
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, store: Store, state_dir: Path) -> None:
+        self.store = store
+        self.batch = Batch()
+        self.trouble = ""  # why the last write failed
+        self._folder = state_dir / "running"
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._turn = trio.Lock()
+        self._failing_since: dict[int, float] = {}
+        self._written_at = self._failed_at = time.time()
+        self.holed: set[int] = set()  # series that have lost rows to the disk
+
+    def checkpoints(self, measurement: Measurement) -> tuple[Checkpoint, ...]:
+        """Blocks."""
+        return tuple(map(Checkpoint, self._paths(measurement)))
+
+    def drop_checkpoints(self, measurement: Measurement) -> None:
+        for path in self._paths(measurement):
+            path.unlink(missing_ok=True)
+
+    def sweep(self, running: Iterable[Measurement]) -> None:
+        """Removes the checkpoints that a crash left behind."""
+        in_use = {path for measurement in running for path in self._paths(measurement)}
+        for path in set(self._folder.iterdir()) - in_use:
+            path.unlink()
+
+    def save(self, measurement: Measurement, *, running: bool) -> None:
+        """With the next flush. A `running` one is resumed by the next daemon."""
+        run = measurement.run
+        chains = run.recorder.chains if run and run.recorder else {}
+        self.batch.save[measurement.key] = {
+            "owner": measurement.owner,
+            "about": measurement.about,
+            "classes": measurement.classes,
+            "order": measurement.order,
+            "running": running,
+            "why_ended": measurement.why_ended,
+            "stopped": measurement.stopped,
+            "table": measurement.total(),
+            "public": measurement.public and measurement.public.pack(),
+            "gaps": measurement.gaps.all(),
+            "public_gaps": measurement.public_gaps.all(),
+            "chains": {
+                name: chain | {"holed": not self.holed.isdisjoint(chain["series"])}
+                for name, chain in chains.items()
+            },
+        }
+
+    def forget(self, key: tuple[int, str]) -> None:
+        self.batch.save.pop(key, None)
+        self.batch.delete.append(key)
+
+    def load(self) -> list[tuple[Measurement, bool]]:
+        """Each saved measurement, and whether it was running. Blocks."""
+        return [(self._restore(saved), saved["running"]) for saved in self.store.saved()]
+
+    async def flush(self, *, durable: bool = False) -> None:
+        """Raises if the disk fails. Documents then wait for the next try, and rows become a gap."""
+        with trio.CancelScope(shield=True):
+            async with self._turn:
+                batch, self.batch = self.batch, Batch()
+                if batch == self.batch:
+                    return
+                batch.durable = durable
+                now = time.time()
+                for series, since in self._failing_since.items():
+                    gap = {"from": since, "to": self._failed_at, "reason": self.trouble}
+                    batch.gaps.setdefault(series, []).append(gap)
+                try:
+                    await trio.to_thread.run_sync(self.store.write, batch)
+                except Error as error:
+                    self._note_failure(batch, error, now)
+                    raise
+                if self.trouble:
+                    log.warning("the store can be written again")
+                self._failing_since, self.trouble, self._written_at = {}, "", now
+
+    async def maintain(self) -> bool:
+        """One short piece of the store's upkeep. True if there is more."""
+        async with self._turn:
+            return await trio.to_thread.run_sync(self.store.maintain, time.time())
+
+    def _note_failure(self, batch: Batch, error: Error, now: float) -> None:
+        if not self.trouble:
+            log.error("%s; counting goes on, but history has a gap", error)
+            self.trouble = str(error)
+        self._failed_at = now
+        for series in batch.rows:
+            self._failing_since.setdefault(series, self._written_at)
+        self.holed.update(batch.rows)
+        waiting = self.batch
+        waiting.save = {
+            k: v for k, v in batch.save.items() if k not in waiting.delete
+        } | waiting.save
+        waiting.delete += batch.delete
+        waiting.ended += batch.ended
+
+    def _paths(self, measurement: Measurement) -> list[Path]:
+        return [self._folder / f"{measurement.about['id']}.{kind}" for kind in ("total", "public")]
+
+    def _restore(self, saved: dict[str, Any]) -> Measurement:
+        measurement = Measurement(
+            saved["owner"],
+            saved["about"],
+            saved["classes"],
+            saved["order"],
+            kept=True,
+            final=saved["table"],
+            gaps=GapLog(saved["gaps"]),
+            public_gaps=GapLog(saved["public_gaps"]),
+            why_ended=saved["why_ended"],
+            stopped=saved["stopped"],
+        )
+        public = saved["public"]
+        if saved["running"]:
+            total_path, public_path = self._paths(measurement)
+            measurement.final = newest(total_path, measurement.final)
+            public = public and newest(public_path, public)
+        measurement.public = measurement.table(public) if public else None
+        mend(measurement, saved["chains"], self.store, self.batch)
+        return measurement

@@ -1,0 +1,367 @@
+"""All measurements, by owner and name: starting, finding, ending and removing them."""
+
+from __future__ import annotations
+
+import math
+import pwd
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+
+from pmcd.access import Caller, Lens, classes_of
+from pmcd.counting.claim import Claim
+from pmcd.errors import Busy, Error, NotFound
+from pmcd.history.model import SYSTEM
+from pmcd.ledger.counting import Counting
+from pmcd.ledger.journal import Journal
+from pmcd.ledger.measurement import Measurement, Run
+from pmcd.ledger.orders import Orders, period_for
+from pmcd.ledger.recorder import Recorder
+from pmcd.protocol.requests import check_name
+from pmcd.protocol.table import ABSENT, Table
+from pmcd.targets import boot_id
+
+DEFAULT_NAME = "default"
+
+
+@dataclass(slots=True)
+class Usage:
+    """What counts against a user's quotas."""
+
+    connections: int = 0
+    measurements: int = 0
+    stopped: int = 0
+    events: int = 0
+    task_counters: int = 0
+    values_per_second: float = 0
+
+
+class Ledger:
+    def __init__(self, orders: Orders, counting: Counting, journal: Journal) -> None:
+        self.orders = orders
+        self.counting = counting
+        self.journal = journal
+        self.running: dict[int, Measurement] = {}
+        self.changed = trio.Event()  # set and replaced when one starts or ends
+        self.streamed: defaultdict[int, float] = defaultdict(float)  # values a second, by user
+        self._by_id: dict[int, Measurement] = {}
+        self._by_owner: defaultdict[int, dict[str, Measurement]] = defaultdict(dict)
+        # One user's many requests wait for each other, and only one of them for other users'.
+        self._turns: defaultdict[int, trio.Lock] = defaultdict(trio.Lock)
+
+    def __iter__(self) -> Iterator[Measurement]:
+        return iter(list(self._by_id.values()))
+
+    def usage(self, uid: int) -> Usage:
+        usage = Usage(values_per_second=self.streamed.get(uid, 0))
+        for measurement in self._by_owner.get(uid, {}).values():
+            if run := measurement.run:
+                usage.measurements += 1
+                usage.events += len(measurement.classes)
+                usage.task_counters += run.task_counters
+                if run.recorder:
+                    usage.values_per_second += rate_of(run, run.recorder.period)
+            else:
+                usage.stopped += 1
+        return usage
+
+    def key_of(self, caller: Caller, text: str) -> tuple[int | None, str]:
+        """The owner and name that `[OWNER/]NAME` means. An unknown owner is None."""
+        owner, slash, name = text.strip().rpartition("/")
+        name = check_name(name)
+        if not slash:
+            standing = name not in self._by_owner[caller.uid] and name in self._by_owner[SYSTEM]
+            return SYSTEM if standing else caller.uid, name
+        if owner == "system" or (owner.isascii() and owner.isdecimal() and len(owner) < 11):
+            return SYSTEM if owner == "system" else int(owner), name
+        try:
+            return pwd.getpwnam(owner).pw_uid, name
+        except (KeyError, ValueError):
+            return None, name
+
+    def named(self, owner: int | None, name: str) -> Measurement | None:
+        return None if owner is None else self._by_owner.get(owner, {}).get(name)
+
+    def find(self, caller: Caller, request: dict[str, Any]) -> tuple[Measurement, Lens]:
+        """One that the caller may not see is refused in the same words as one that is absent."""
+        text = request.get("name", DEFAULT_NAME)
+        if "id" in request:
+            measurement = self._by_id.get(request["id"])
+        else:
+            measurement = self.named(*self.key_of(caller, text))
+        if measurement and (lens := measurement.lens(caller)):
+            return measurement, lens
+        if "id" in request:
+            raise NotFound("the measurement has been removed or replaced, or ended with its daemon")
+        own = sorted(self._by_owner[caller.uid])
+        hint = f"yours are {', '.join(own[:8])}" if own else "start one: pmcctl start page-faults"
+        raise NotFound(f"there is no measurement {text.strip()!r} that you can read; {hint}")
+
+    async def start(
+        self, caller: Caller, request: dict[str, Any], holder: object = None
+    ) -> Measurement:
+        """Takes effect wholly or not at all. Attached ones end when `holder` is released."""
+        kept = "name" in request
+        name = check_name(request["name"]) if kept else f"attached-{secrets.token_hex(3)}"
+        async with self._turns[caller.uid]:
+            old = self.named(caller.uid, name)
+            if old and old.run:
+                raise Busy(
+                    f"the measurement {name!r} is running; `pmcctl stop {name}` ends it, and "
+                    "--name gives the new one another name"
+                )
+            usage = self.usage(caller.uid)
+            caller.check_quota("measurements", usage.measurements + 1, "stop some")
+            if kept and not old:
+                caller.check_quota("stopped", usage.stopped + 1, "remove some with `pmcctl rm`")
+            with trio.CancelScope(shield=True):
+                claim = await trio.to_thread.run_sync(self.orders.claim, caller, request)
+                measurement = _new_measurement(caller, request, claim, name, kept)
+                if request.get("attached", not kept):
+                    measurement.holder = holder
+                await self.launch(measurement, caller, claim)
+                if kept and not measurement.holder:
+                    await self._save_or_undo(measurement, old)
+                self.enter(measurement)
+        return measurement
+
+    def enter(self, measurement: Measurement) -> None:
+        if old := self.named(*measurement.key):
+            self._drop(old)
+        self._by_id[measurement.about["id"]] = measurement
+        self._by_owner[measurement.owner][measurement.name] = measurement
+        if measurement.run:
+            self.running[measurement.about["id"]] = measurement
+            self._announce()
+
+    async def launch(self, measurement: Measurement, caller: Caller, claim: Claim) -> None:
+        """Gives a measurement its run, carrying on from its totals if it has any."""
+        try:
+            usage, scope = self.usage(caller.uid), claim.scope
+            caller.check_quota("events", usage.events + len(claim.events), "count fewer")
+            task_counters = len(claim.events) * len(scope.task.threads()) if scope.task else 0
+            caller.check_quota("task_counters", usage.task_counters + task_counters, "count fewer")
+            claim.gaps, claim.columns = measurement.gaps, tuple(measurement.about["cpus"])
+            view, refused = await self.counting.call(self.counting.engine.add, claim)
+            measurement.run = run = Run(claim, view, task_counters)
+            if scope.task:  # the task may have changed while its counters were opened
+                caller.check_task(scope.task.asked, scope.task.credentials_now())
+            _carry_on(measurement, run, refused)
+            await self._equip(measurement, run, caller, usage)
+        except BaseException:
+            await self._dismantle(measurement, claim)
+            raise
+
+    async def end(self, measurement: Measurement, why: str = "") -> str:
+        """Returns why its result could not be stored yet, if so."""
+        run = measurement.run
+        if not run:
+            return ""
+        if note_escape(measurement):
+            why = why or _ESCAPED
+        measurement.why_ended = why
+        del self.running[measurement.about["id"]]
+        self._close_run(measurement, run)
+        if measurement.kept:  # in one batch with its last intervals
+            self.journal.save(measurement, running=False)
+        with trio.CancelScope(shield=True):
+            await self._let_go(run.claim)
+            self._announce()
+            if measurement.kept:
+                try:
+                    await self.journal.flush(durable=True)
+                except Error as error:
+                    return str(error)
+                self.journal.drop_checkpoints(measurement)
+        return ""
+
+    async def release(self, measurements: list[Measurement]) -> None:
+        """A connection has closed."""
+        for measurement in measurements:
+            await self.end(measurement, "its client went away")
+            if not measurement.kept:
+                self._drop(measurement)
+
+    async def shut_down(self) -> None:
+        """Ends everything, and saves the kept measurements for the next daemon to resume."""
+        running = list(self.running.values())
+        for measurement in running:  # first, so that none counts the others' closing
+            assert measurement.run
+            measurement.run.close_view()
+        with trio.CancelScope(shield=True):
+            for measurement in running:
+                assert measurement.run
+                self._close_run(measurement, measurement.run)
+                if measurement.kept:
+                    self.journal.save(measurement, running=not measurement.holder)
+            self.running.clear()
+            with suppress(Error):  # the journal has reported it, and the checkpoints remain
+                await self.journal.flush(durable=True)
+
+    async def remove(self, measurement: Measurement) -> None:
+        if measurement.run:
+            name = measurement.name
+            raise Busy(f"{name!r} is running; end it first with `pmcctl stop {name}`")
+        self._drop(measurement)
+        if measurement.kept:
+            self.journal.forget(measurement.key)
+            self.journal.batch.remove.append(measurement.key)
+            await self.journal.flush(durable=True)
+
+    async def _equip(
+        self, measurement: Measurement, run: Run, caller: Caller, usage: Usage
+    ) -> None:
+        if measurement.kept and not measurement.holder:
+            try:
+                run.checkpoints = await trio.to_thread.run_sync(
+                    self.journal.checkpoints, measurement
+                )
+            except OSError as error:
+                raise Error(f"the state folder cannot be written: {error.strerror}") from None
+        if (seconds := measurement.order["request"].get("record")) is not None:
+            lens = measurement.lens(caller)
+            assert lens
+            period = period_for(caller, seconds, fresh=lens.fresh)
+            rate = usage.values_per_second + rate_of(run, period)
+            caller.check_quota("values_per_second", rate, "record less often")
+            store = self.journal.store
+            run.recorder = await trio.to_thread.run_sync(
+                lambda: Recorder(measurement, run, period, store, fresh=lens.fresh)
+            )
+            await self.counting.set_period(run.claim, period, on=True)
+
+    def _close_run(self, measurement: Measurement, run: Run) -> None:
+        run.close_view()
+        measurement.final = measurement.total()
+        measurement.gaps.close()
+        measurement.public_gaps.close()
+        if run.recorder:
+            run.recorder.finish(self.journal.batch)
+        for checkpoint in run.checkpoints:
+            checkpoint.close()
+        measurement.run = None
+        run.ended.set()
+
+    async def _dismantle(self, measurement: Measurement, claim: Claim) -> None:
+        if measurement.run:
+            self._close_run(measurement, measurement.run)
+        await self._let_go(claim)
+
+    async def _let_go(self, claim: Claim) -> None:
+        await self.counting.call(self.counting.engine.remove, claim)
+        if claim.scope.target:
+            claim.scope.target.close()
+
+    async def _save_or_undo(self, measurement: Measurement, old: Measurement | None) -> None:
+        assert measurement.run
+        self.journal.save(measurement, running=True)
+        try:
+            await self.journal.flush(durable=True)
+        except Error as error:
+            await self._dismantle(measurement, measurement.run.claim)
+            self.journal.drop_checkpoints(measurement)
+            if old:
+                self.journal.save(old, running=False)
+            else:
+                self.journal.forget(measurement.key)
+            raise Error(f"nothing was started, as it could not be saved: {error}") from None
+
+    def _drop(self, measurement: Measurement) -> None:
+        if self._by_id.pop(measurement.about["id"], None):
+            del self._by_owner[measurement.owner][measurement.name]
+
+    def _announce(self) -> None:
+        self.changed.set()
+        self.changed = trio.Event()
+
+
+_ESCAPED = "the process ran a setuid program, which the kernel lets nobody count"
+
+
+def note_escape(measurement: Measurement) -> bool:
+    """Whether its task is no longer counted. If so, the time since the last look is a gap."""
+    run = measurement.run
+    task = run and run.claim.scope.task
+    if not (run and task):
+        return False
+    if not run.escaped:
+        since, run.trusted_until = run.trusted_until, time.time()
+        if not task.looks_unchanged() and task.escaped():
+            run.escaped = True
+            measurement.lose(since, time.time(), _ESCAPED, passed=False)
+    return run.escaped
+
+
+def rate_of(run: Run, period: int) -> float:
+    return max(run.view.accounts, run.task_counters) * 1e9 / period
+
+
+def _new_measurement(
+    caller: Caller, request: dict[str, Any], claim: Claim, name: str, kept: bool
+) -> Measurement:
+    now, scope = time.time(), claim.scope
+    about = {
+        "id": secrets.randbits(53),
+        "name": name,
+        "owner": caller.name,
+        "scope": scope.describe(),
+        "cpus": [],
+        "events": [
+            {"event": e.name, "spec": e.spec, "unit": e.unit, "scale": e.scale, "level": e.level}
+            for e in claim.events
+        ],
+        "started": now,
+        "record": request.get("record"),
+        "attached": request.get("attached", not kept),
+        **{option: request.get(option, False) for option in ("private", "exact", "exclusive")},
+    }
+    for event, description in zip(claim.events, about["events"], strict=True):
+        description |= {"native": event.native, "reason": None}
+    # The events as resolved, so that globs, masks and modes mean the same when it is resumed.
+    specs = [",".join(event.name for event in bundle) for bundle in claim.bundles]
+    resumed = request | {"events": [f"{{{s}}}" for s in specs], "masks": [None] * 3, "exec": False}
+    if scope.task:
+        resumed["pid" if scope.task.whole else "tid"] = scope.task.pid
+    if scope.cgroup:
+        resumed["cgroup"] = scope.cgroup.path
+    reserved = claim.exact or claim.exclusive
+    order = {
+        "request": resumed,
+        "declared": request if caller.uid == SYSTEM else None,
+        "caller": [caller.gid, caller.column, caller.capabilities],
+        "target": scope.target and [boot_id(), scope.target.birth],
+        "ends": now + request.get("duration", math.inf),
+        "coarse": scope.kind == "machine" and caller.rights.machine != "fresh",
+        "lapses": now + caller.rights.reserve if reserved else math.inf,
+    }
+    return Measurement(caller.uid, about, [classes_of(e) for e in claim.events], order, kept)
+
+
+def _carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> None:
+    about = measurement.about
+    if measurement.final:
+        counted = {index for index, event in enumerate(about["events"]) if not event["reason"]}
+        if lost := counted & refused.keys():
+            raise Error(refused[min(lost)])
+        run.earlier = _in_columns(
+            measurement.table(measurement.final), about["cpus"], run.view.cpus
+        )
+    else:
+        for index, reason in refused.items():
+            about["events"][index]["reason"] = reason
+    about["cpus"] = list(run.view.cpus)
+    if run.claim.public and not measurement.public:
+        measurement.public = measurement.empty(per_cpu=False)
+
+
+def _in_columns(table: Table, cpus: list[int], wanted: tuple[int, ...]) -> Table:
+    """The machine may have other CPUs than it had."""
+    rows = (dict(zip(cpus, table.cpus_of(event), strict=True)) for event in range(len(table.sums)))
+    table.per_cpu = [row.get(cpu, ABSENT) for row in rows for cpu in wanted]
+    return table

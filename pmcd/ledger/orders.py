@@ -1,0 +1,134 @@
+"""Turns a start request into a claim: specs become events, and access is checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pmcd.access import Caller
+from pmcd.counting.claim import Claim
+from pmcd.counting.kernel import Kernel
+from pmcd.cpulist import format_cpus
+from pmcd.errors import NotFound, Unavailable, UsageError
+from pmcd.events.catalogue import Catalogue
+from pmcd.events.event import Event
+from pmcd.events.masks import Masks
+from pmcd.protocol.requests import check_interval
+from pmcd.scope import Scope
+from pmcd.targets import Cgroup, Task
+from pmcd.topology import Topology
+
+LONGEST_DURATION = 10 * 366 * 86400
+_SCOPES = ("cpus", "pid", "tid", "cgroup")
+
+
+def period_for(caller: Caller, seconds: float, *, fresh: bool) -> int:
+    """In nanoseconds. Without `fresh`, it must be a whole number of public ticks."""
+    period = check_interval(seconds)
+    if not fresh and period % 10**9:
+        caller.check_fresh("an interval that is not whole seconds")
+    return period
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """Its methods read files and open descriptors, so they are for worker threads."""
+
+    catalogue: Catalogue
+    kernel: Kernel
+    topology: Topology
+
+    def claim(self, caller: Caller, request: dict[str, Any]) -> Claim:
+        """The claim's scope may hold a target, which the caller of this must close."""
+        self.kernel.learn_powers()
+        for option in ("exact", "exclusive"):
+            if request.get(option):
+                caller.reservation(f"--{option}")
+        if request.get("exact") and request.get("exclusive"):
+            raise UsageError("--exact and --exclusive exclude each other; give one")
+        if not 0 < request.get("duration", 1) <= LONGEST_DURATION:
+            raise UsageError("--for must be above 0 and at most ten years")
+        masks = request.get("masks", [None] * 3)
+        if len(masks) != 3:
+            raise UsageError("masks must be the counter, inv and edge lists, or nil for each")
+        resolved = self.catalogue.resolve(
+            request.get("events", []),
+            masks=Masks.parse(*masks),
+            tracepoints=caller.may_count(["tracepoint"]),
+        )
+        if not resolved:
+            raise UsageError("name at least one event, such as page-faults; see `pmcctl list`")
+        bundles = [tuple(self.countable(caller, event) for event in bundle) for bundle in resolved]
+        if not request.get("patient"):
+            for event in (event for bundle in bundles for event in bundle if event.unavailable):
+                raise Unavailable(f"{event.name}: {event.unavailable}")
+        scope = self._scope(caller, request)
+        coarse = scope.kind == "machine" and caller.rights.machine != "fresh"
+        return Claim(
+            caller.uid,
+            caller.name,
+            scope,
+            bundles,
+            ordinary=caller.column == "anyone",
+            exact=request.get("exact", False),
+            exclusive=request.get("exclusive", False),
+            patient=request.get("patient", False),
+            public=scope.kind == "machine" and (coarse or not request.get("private")),
+        )
+
+    def countable(self, caller: Caller, event: Event) -> Event:
+        """Raises if the caller may not count it; marks it unavailable if the daemon may not."""
+        event = caller.widest(event, kernel_mode=self.kernel.counts_kernel_mode)
+        if not self.kernel.counts_kernel_mode and any(
+            not encoding.exclude_kernel for encoding in event.encodings
+        ):
+            why = str(self.kernel.refusal("kernel mode", 1))
+            return replace(event, unavailable=why, encodings=())
+        return event
+
+    def _scope(self, caller: Caller, request: dict[str, Any]) -> Scope:
+        if sum(name in request for name in _SCOPES) > 1:
+            raise UsageError("give only one of -C, -p, -t and -G")
+        if request.get("exec") and "pid" not in request:
+            raise UsageError("exec needs a pid")
+        if "pid" in request or "tid" in request:
+            return self._task_scope(caller, request)
+        if "cgroup" in request:
+            caller.check_cgroup()
+        else:
+            caller.check_machine()
+        if "cpus" in request:
+            caller.check_fresh("counts of chosen CPUs (-C)")
+        if not self.kernel.counts_cpus:
+            raise self.kernel.refusal("whole CPUs", 0)
+        present, isolated = self.topology.present, self.topology.isolated
+        if "cpus" in request:
+            cpus = set(request["cpus"])
+            if not cpus:
+                raise UsageError("-C names no CPU; write it like 0-3,8")
+            online = self.topology.online()
+            if missing := cpus - (present if request.get("patient") and cpus & online else online):
+                raise NotFound(
+                    f"CPU {format_cpus(missing):.60} is not among those online: "
+                    f"{format_cpus(online)}"
+                )
+            return Scope("cpus", tuple(sorted(cpus)))
+        if "cgroup" in request:  # its tasks may be the ones on the isolated CPUs
+            return Scope("cgroup", tuple(sorted(present)), cgroup=Cgroup(request["cgroup"]))
+        return Scope("machine", tuple(sorted(present - isolated)), isolated=tuple(sorted(isolated)))
+
+    def _task_scope(self, caller: Caller, request: dict[str, Any]) -> Scope:
+        if not self.kernel.counts_tasks:
+            raise self.kernel.refusal("even its own processes", 2)
+        whole = "pid" in request
+        number = request["pid" if whole else "tid"]
+        if not 0 < number < 2**31:
+            raise UsageError(f"{number} is not a process or thread number")
+        task = Task(number, caller.pid, whole=whole)
+        try:
+            caller.check_task(number, task.credentials)
+        except BaseException:
+            task.close()
+            raise
+        kind = "process" if whole else "thread"
+        return Scope(kind, task=task, before_exec=request.get("exec", False))

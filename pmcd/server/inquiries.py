@@ -1,0 +1,133 @@
+"""The requests that change nothing: `list`, `status` and `machine`."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from dataclasses import asdict, astuple
+
+import trio
+
+import pmcd
+from pmcd.counting.pools import OF_A_PACKAGE
+from pmcd.events.event import Event
+from pmcd.events.listing import listing
+from pmcd.native._loop import lib
+from pmcd.protocol.frames import VERSION
+from pmcd.server.history import kept_history
+from pmcd.server.session import Message, Session
+
+
+async def list_events(session: Session, request: Message) -> Message:
+    orders, caller = session.ledger.orders, session.caller
+    if not orders.kernel.counts_tasks:
+        raise orders.kernel.refusal("even its own processes", 2)
+
+    def countable(event: Event) -> Event:
+        if event.kind in OF_A_PACKAGE and not orders.kernel.counts_cpus:
+            raise orders.kernel.refusal("whole CPUs", 0)
+        return orders.countable(caller, event)
+
+    return await trio.to_thread.run_sync(
+        lambda: listing(
+            orders.catalogue,
+            request.get("pattern", ""),
+            everything=request.get("all", False),
+            tracepoints=caller.may_count(["tracepoint"]),
+            countable=countable,
+        )
+    )
+
+
+async def status(session: Session, request: Message) -> Message:
+    service, ledger, caller = session.service, session.ledger, session.caller
+    rights, engine = caller.rights, ledger.counting.engine
+    usage = ledger.usage(caller.uid)
+    usage.connections = service.connections[caller.uid]
+    measurements = []
+    for measurement in ledger:
+        if lens := measurement.lens(caller):
+            state = {"running": measurement.run is not None, "ended": measurement.why_ended or None}
+            own = {"own": measurement.owner == caller.uid}
+            measurements.append(measurement.describe(lens) | state | own)
+    retention = ledger.journal.store.retention
+    sees_all = rights.others == "all"
+    return {
+        "daemon": {
+            "version": pmcd.__version__,
+            "protocol": VERSION,
+            "pid": os.getpid(),
+            "uid": os.geteuid(),
+            "private": service.private,
+            "socket": str(service.socket_path),
+            "state_dir": str(service.state_dir),
+            "started": service.born[0],
+            "counts_cpus": engine.kernel.counts_cpus,
+            "descriptor_limit": engine.kernel.limit,
+            "descriptors": engine.kernel.held if sees_all else None,
+        },
+        "caller": {
+            "name": caller.name,
+            "uid": caller.uid,
+            "column": caller.column,
+            "group": caller.policy.group,
+            "events": sorted(rights.events),
+            "machine": rights.machine,
+            "scopes": sorted(rights.scopes),
+            "reserve": None if math.isinf(rights.reserve) else rights.reserve,
+        },
+        "quotas": {
+            name: {"used": round(used), "limit": getattr(rights.quotas, name)}
+            for name, used in asdict(usage).items()
+        },
+        "no_pmu": ledger.orders.catalogue.machine.no_pmu_reason() or None,
+        "pmus": [p for p in engine.summary if sees_all or caller.may_count([p["class"]])],
+        "holder": engine.holder,
+        "measurements": measurements,
+        "history": await trio.to_thread.run_sync(kept_history, session),
+        "retention": {
+            **{
+                name: None if math.isinf(age) else age
+                for name, age in zip(
+                    ("full", "seconds", "minutes", "hours"), astuple(retention), strict=False
+                )
+            },
+            "size": retention.total_bytes,
+            "size_per_user": retention.user_bytes,
+        },
+        "problems": [
+            *filter(None, [ledger.journal.trouble]),
+            *[service.bad_config] * bool(service.bad_config and sees_all),
+            *service.config.warnings * sees_all,
+            *(f"system/{name}: {why}" for name, why in service.problems.items() if sees_all),
+        ],
+    }
+
+
+async def machine(session: Session, request: Message) -> Message:
+    orders = session.ledger.orders
+    _, since, cycles_then = session.service.born
+
+    counting = session.ledger.counting
+    pmus = await counting.call(counting.engine.survey)
+
+    def describe() -> Message:
+        host, cpus = orders.catalogue.machine, sorted(orders.topology.present)
+        kinds = [
+            next((pmu.name for pmu in host.core_pmus if not pmu.cpus or cpu in pmu.cpus), None)
+            for cpu in cpus
+        ]
+        return {
+            "model": host.model,
+            "pmus": pmus,
+            "counters": min((pmu["counters"] or 0 for pmu in pmus), default=0),
+            "counter_bits": host.counter_bits,
+            "cycles_per_second": (lib.pmc_cycles() - cycles_then)
+            * 1e9
+            / (time.monotonic_ns() - since),
+            "cpus": cpus,
+            "places": orders.topology.places() | {"pmu": kinds},
+        }
+
+    return await trio.to_thread.run_sync(describe)
