@@ -24,7 +24,8 @@ PAGE = 512  # every table and every commit costs whole pages, and most stores ar
 # docs/storage.md explains the columns. SQLite keeps this text, so it is terse.
 SCHEMA = """
 CREATE TABLE documents(owner,name,data,PRIMARY KEY(owner,name))WITHOUT ROWID;
-CREATE TABLE series(id INTEGER PRIMARY KEY AUTOINCREMENT,owner,name,state,run,rows,bytes,total,data);
+CREATE TABLE series(id INTEGER PRIMARY KEY AUTOINCREMENT,owner,name,state,run,rows,bytes,\
+total,data);
 CREATE TABLE tails(series,run,first,last,start,stop,rows,data);
 CREATE TABLE chunks(series,run,tier,last,first,start,stop,open,bytes,blob,\
 PRIMARY KEY(series,run,tier,last))WITHOUT ROWID;
@@ -89,6 +90,9 @@ class Database:
         elif is_corruption(error):
             cause = f"{cause}; move it away to begin an empty store"
         return Error(f"{self.path} cannot be {action}: {cause}")
+
+    def damage(self, what: str) -> Error:
+        return Error(f"{self.path}: {what} is damaged")
 
     def _check_header(self) -> None:
         """Looks before SQLite does, which would replay a log into a file that is not ours."""
@@ -194,9 +198,10 @@ class Database:
     def shrink(self) -> bool:
         """Gives some free pages back to the file system. True if more are left."""
         free = self._pragma("freelist_count")
+        if free * 64 < self._pragma("page_count"):
+            return False  # the next rows will take them
         try:
-            if free:
-                self.writer.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+            self.writer.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
         except sqlite3.DatabaseError as error:
             if not is_corruption(error):
                 raise

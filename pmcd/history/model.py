@@ -8,6 +8,7 @@ from typing import Any
 
 SECOND = 10**9
 DAY = 86400.0
+NEVER = 2**63 - 1
 SYSTEM = -1  # the owner of standing measurements
 
 Key = tuple[int, str]  # owner, name
@@ -25,7 +26,7 @@ class Retention:
     hour_age: float = 730 * DAY
     total_bytes: int = 2 << 30
     user_bytes: int = 512 << 20  # for each owner but SYSTEM
-    free_bytes: int = 1 << 30  # with less free, or a tenth of a small disk, the store stops growing
+    free_bytes: int = 512 << 20  # with less free on its disk, the store stops growing
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,29 +1,212 @@
-"""The store's interface. Every call blocks."""
+"""The store's interface. docs/storage.md describes what it keeps, and how."""
 
 from __future__ import annotations
 
+import logging
+import sqlite3
+import threading
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from pmcd.history.database import Database, pack, unpack
-from pmcd.history.model import Batch, Document, Piece, Retention, Series, StoredSeries
+from pmcd.errors import Error
+from pmcd.history.database import Damaged, Database, pack, unpack
+from pmcd.history.model import NEVER, Batch, Document, Key, Piece, Retention, Series, StoredSeries
+from pmcd.history.query import Query
+from pmcd.history.rows import CHUNK_BYTES, Grid, Rows, Sums
+from pmcd.history.shelf import ENDED, RECORDING, REMOVED, Shelf
+from pmcd.history.upkeep import TURN, Upkeep
+from pmcd.protocol.table import Table
 
 __all__ = ["Batch", "Piece", "Retention", "Series", "Store", "StoredSeries"]
 
+_log = logging.getLogger(__name__)
+_TAILS = 16  # writes to a series between two packings
+_GAP = (
+    "INSERT INTO gaps SELECT id,?,?,? FROM series WHERE id=? AND state!=?"
+    " ON CONFLICT DO UPDATE SET stop=excluded.stop"
+)
+
+
+@dataclass(slots=True)
+class _Head:
+    """Where a series' next row goes."""
+
+    shelf: Shelf
+    run: int
+    last: int  # the newest midpoint
+    backlog: float = 0  # its tails are packed when this reaches 1
+
 
 class Store:
+    """Every call blocks, and may come from any thread. Readers never hold up the writer.
+
+    Times are Unix nanoseconds, but for gaps and `maintain`, where they are seconds.
+    """
+
     def __init__(self, state_dir: Path, retention: Retention) -> None:
-        self.retention = retention
         self._database = Database(state_dir)
+        try:
+            self._upkeep = Upkeep(self._database, retention)
+        except Error:
+            self._database.close()
+            raise
+        self._heads: dict[int, _Head] = {}
+        self._writer = threading.Lock()
+
+    @property
+    def retention(self) -> Retention:
+        return self._upkeep.keeper.retention
+
+    @retention.setter
+    def retention(self, retention: Retention) -> None:
+        self._upkeep.keeper.retention = retention
 
     def close(self) -> None:
-        self._database.close()
+        with self._writer:
+            self._upkeep.unsealed.update(self._heads)
+            self._settle(0.5)
+            self._database.close()
 
     def saved(self) -> list[Document]:
+        """The documents. A damaged one is logged and left out."""
+        documents = []
         with self._database.reading() as db:
-            return [unpack(data) for (data,) in db.execute("SELECT data FROM documents")]
+            for owner, name, data in db.execute("SELECT * FROM documents").fetchall():
+                try:
+                    documents.append(unpack(data))
+                except Damaged:
+                    _log.error("%s", self._database.damage(f"measurement {name!r} of user {owner}"))
+        return documents
+
+    def begin(self, series: Series) -> int:
+        """The new series' id. It is durable with the next durable write."""
+        with self._writer, self._database.writing() as db:
+            self._upkeep.expect(self._upkeep.keeper.ages(series)[0])
+            return Shelf.create(db, series)
 
     def write(self, batch: Batch) -> None:
-        with self._database.writing(durable=batch.durable) as db:
-            db.executemany("DELETE FROM documents WHERE owner=? AND name=?", batch.delete)
-            for key, document in batch.save.items():
-                db.execute("REPLACE INTO documents VALUES(?,?,?)", (*key, pack(document)))
+        """All of it, or none and an Error. Rows and gaps of a series that is gone are ignored."""
+        with self._writer:
+            try:
+                with self._database.writing(durable=batch.durable) as db:
+                    self._apply(db, batch)
+            except BaseException:
+                self._upkeep.unsealed.update(self._heads)
+                self._heads.clear()  # they may be ahead of the database now
+                raise
+            if batch.ended or batch.remove:
+                self._settle(5 * TURN)  # nothing may be recording now, so no `maintain` may come
+
+    def _apply(self, db: sqlite3.Connection, batch: Batch) -> None:
+        for key in batch.delete:
+            db.execute("DELETE FROM documents WHERE owner=? AND name=?", key)
+        for key, document in batch.save.items():
+            db.execute("REPLACE INTO documents VALUES(?,?,?)", (*key, pack(document)))
+        for series_id, tables in batch.rows.items():
+            if head := self._heads.get(series_id) or self._find_head(series_id):
+                self._append(head, tables)
+        for series_id, gaps in batch.gaps.items():
+            for gap in gaps:
+                db.execute(_GAP, (gap["from"], gap["reason"], gap["to"], series_id, REMOVED))
+        for series_id in batch.ended:
+            values = (ENDED, series_id, RECORDING)
+            db.execute("UPDATE series SET state=? WHERE id=? AND state=?", values)
+            self._heads.pop(series_id, None)
+            self._upkeep.unsealed.add(series_id)
+        for key in batch.remove:
+            self._remove(db, key)
+
+    def _find_head(self, series_id: int) -> _Head | None:
+        if not (shelf := self._upkeep.keeper.shelf(series_id)):
+            return None
+        run = shelf.runs()[-1]
+        newest = shelf.head(run)
+        head = self._heads[series_id] = _Head(shelf, run, newest.last if newest else -1)
+        return head
+
+    def _append(self, head: _Head, tables: bytes) -> None:
+        shelf = head.shelf
+        for rows in Rows.recorded(shelf.shape, tables):
+            if rows.firsts[0] <= head.last:
+                head.run += 1
+                shelf.db.execute("UPDATE series SET run=? WHERE id=?", (head.run, shelf.id))
+            shelf.add_tail(head.run, rows)
+            head.last = rows.lasts[-1]
+        head.backlog += max(1 / _TAILS, len(tables) / (2 * CHUNK_BYTES))
+        if head.backlog >= 1:
+            head.backlog = 0
+            self._upkeep.unsealed.add(shelf.id)
+
+    def _remove(self, db: sqlite3.Connection, key: Key) -> None:
+        for (series_id,) in db.execute(
+            "SELECT id FROM series WHERE owner=? AND name=?", key
+        ).fetchall():
+            Shelf.remove(db, series_id)
+            self._heads.pop(series_id, None)
+        self._upkeep.untidy = True
+
+    def _settle(self, seconds: float) -> None:
+        """What fails here is only put off: `maintain` tries again, and reports it."""
+        with suppress(Error, sqlite3.Error):
+            self._upkeep.turn(None, seconds)
+            self._database.empty_log()
+
+    def maintain(self, now: float) -> bool:
+        """A short turn of packing and retention. True if there is more to do."""
+        with self._writer:
+            return self._upkeep.turn(now)
+
+    def recorded(self, series_id: int) -> Table | None:
+        """The sum of every row ever appended, unrounded. None if there is none, or it is lost."""
+        with self._database.reading() as db, suppress(Damaged):
+            if shelf := Shelf.find(db, series_id, set()):
+                sums = Sums(shelf.shape, Grid(None))
+                if total := shelf.total():
+                    sums.add(total)
+                for tail in shelf.tails():
+                    if tail.rows:
+                        sums.add(tail.rows)
+                if sums.open:
+                    return Table.unpack(bytes(sums.open.finish().tables), shelf.series.events)
+        return None
+
+    def series(self, owner: int | None = None, name: str | None = None) -> list[StoredSeries]:
+        """In the order begun."""
+        query = "SELECT id FROM series WHERE owner=coalesce(?,owner) AND name=coalesce(?,name)"
+        found = []
+        with self._database.reading() as db:
+            for (series_id,) in db.execute(f"{query} ORDER BY id", (owner, name)).fetchall():
+                try:
+                    if shelf := Shelf.find(db, series_id, set()):
+                        found.append(shelf.describe())
+                except Damaged:
+                    _log.error(
+                        "%s", self._database.damage(f"the description of series {series_id}")
+                    )
+        return found
+
+    def query(
+        self,
+        series_ids: Iterable[int],
+        since: int | None,
+        until: int | None,
+        step: int | None,
+        *,
+        total: bool = False,
+        per_cpu: bool = True,
+        boundaries: Iterable[int] | None = None,
+    ) -> Generator[Piece, None, None]:
+        """The rows whose midpoints are in [since, until): as kept, by `step`, or in `total`.
+
+        A step begins at each of the `boundaries`, and at every `step` before the first and after
+        the last. So one boundary is an offset, and the default is the epoch. Between two pieces
+        the generator holds nothing of the database, and any thread may resume or close it.
+        """
+        if step is not None and step <= 0:
+            raise ValueError(f"a step must be positive, not {step}")
+        grid = Grid(None) if total else Grid(step, boundaries or ()) if step else None
+        low = min(max(since or 0, 0), NEVER)
+        high = NEVER if until is None else min(max(until, 0), NEVER)
+        return Query(self._database, low, high, grid, per_cpu=per_cpu).pieces(list(series_ids))
