@@ -8,6 +8,7 @@ import math
 import os
 import signal
 import socket
+import stat
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ import trio
 from pmcd import systemd
 from pmcd.config import Config
 from pmcd.counting.engine import Engine
+from pmcd.counting.heirlooms import Heirlooms
 from pmcd.counting.kernel import OWN_THREAD, Kernel, Place
 from pmcd.errors import Error
 from pmcd.events.catalogue import Catalogue
@@ -66,12 +68,18 @@ class _Daemon:
         topology = Topology(setting.machine.sysfs or Path("/sys"))
         if allowed := os.sched_getaffinity(0) - topology.isolated:
             os.sched_setaffinity(0, allowed)  # before any thread is made, so all inherit it
-        self._kernel = Kernel(setting.procfs)
+        self._kernel = Kernel(
+            setting.procfs, Heirlooms(_perf_descriptors(), storing=systemd.has_store())
+        )
         self._quiet_cpus = topology.online() - topology.isolated
         catalogue = self._catalogue(config)
         self._engine = Engine(self._kernel, catalogue, topology)
         orders = Orders(catalogue, self._kernel, topology)
-        ledger = Ledger(orders, Counting(self._engine), Journal(store, setting.state_dir))
+        ledger = Ledger(
+            orders,
+            Counting(self._engine),
+            Journal(store, setting.state_dir, anchoring=systemd.has_store()),
+        )
         self._service = Service(
             config,
             ledger,
@@ -158,6 +166,11 @@ class _Daemon:
         if service.private:
             busy = service.connections or service.ledger.running
             self._idle.deadline = math.inf if busy else trio.current_time() + PRIVATE_IDLE_SECONDS
+
+
+def _perf_descriptors() -> list[tuple[str, int]]:
+    passed = systemd.passed_descriptors()
+    return [(name, fd) for name, fd in passed if not stat.S_ISSOCK(os.fstat(fd).st_mode)]
 
 
 async def _feed_watchdog() -> None:

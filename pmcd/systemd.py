@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import select
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
 _FIRST_FD = 3
+_BARRIER_MILLISECONDS = 2000
 
 
 def passed_descriptors() -> list[tuple[str, int]]:
@@ -36,3 +38,19 @@ def watchdog_seconds() -> float:
     if os.environ.get("WATCHDOG_PID", str(os.getpid())) != str(os.getpid()):
         return 0
     return int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
+
+
+def barrier() -> None:
+    """Returns once systemd has acted on every message so far."""
+    waiting, signalling = os.pipe()
+    notify("BARRIER=1", [signalling])
+    os.close(signalling)
+    poll = select.poll()
+    poll.register(waiting, select.POLLHUP)
+    poll.poll(_BARRIER_MILLISECONDS)
+    os.close(waiting)
+
+
+def has_store() -> bool:
+    """Only newer versions of systemd set FDSTORE themselves, so the unit sets it too."""
+    return "NOTIFY_SOCKET" in os.environ and os.environ.get("FDSTORE", "0") != "0"

@@ -20,6 +20,9 @@ class Claim:
     exclusive: bool = False  # with no events, it hands every PMU to another tool
     patient: bool = False  # waits in a gap for what is busy, instead of being refused
     public: bool = False  # read at the public tick
+    lasting: bool = False  # worth counting on through a restart
+    id: int = 0  # tells its task's descriptors from others' in systemd's store
+    threads: tuple[int, ...] = ()  # for which its task's descriptors were opened
     columns: tuple[int, ...] = ()  # CPUs to keep a place for, though they are no longer counted
     periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
     gaps: GapLog = field(default_factory=GapLog)

@@ -66,6 +66,7 @@ class Engine:
                 return self._add(claim, wishes), wishes.refused
             except BaseException as error:
                 self.remove(claim)
+                claim.threads = ()
                 if isinstance(error, OSError):
                     counter = getattr(error, "counter", None)
                     what = wishes.name_of((counter,) if counter else ()) or "these events"
@@ -93,6 +94,7 @@ class Engine:
     def pace(self, claim: Claim) -> None:
         """Follows a change in a claim's periods."""
         self._pace(self._claims.get(claim, []))
+        self.kernel.heirlooms.generation += 1  # anchors say whether a group is ticking
 
     def survey(self) -> list[dict[str, Any]]:
         return self._pools.survey(self._online - self._topology.isolated)
@@ -138,15 +140,15 @@ class Engine:
 
     def _add(self, claim: Claim, wishes: Wishes) -> View:
         scope = claim.scope
-        threads = scope.task.threads() if scope.task else set()
-        if scope.task and not threads:
+        # Descriptors that are taken over already cover the threads made since.
+        threads = scope.task.threads() if scope.task and not claim.threads else set()
+        claim.threads = claim.threads or tuple(sorted(threads))
+        if scope.task and not claim.threads:
             raise NotFound(f"{scope.kind} {scope.task.asked} has ended")
         lanes = self._claims[claim] = []
         counters = []
         for cpu, wants, events in wishes.by_cpu():
-            lane = (
-                self.lanes.for_threads(scope, threads) if threads else self.lanes.on_cpu(scope, cpu)
-            )
+            lane = self.lanes.for_threads(claim) if scope.task else self.lanes.on_cpu(scope, cpu)
             if cpu >= 0 and cpu not in self._online:
                 lane.offline = True
                 claim.unborn.add(lane)
@@ -173,7 +175,7 @@ class Engine:
         for lane in lanes:
             if error := lane.missing(claim) or self._dead_on_arrival(claim, lane):
                 raise _Raced if threads and error.errno == errno.ECHILD else error
-        if scope.task:
+        if scope.task and threads:
             now = scope.task.threads()
             if now - threads or any(os.path.exists(f"/proc/{tid}") for tid in threads - now):
                 raise _Raced
@@ -262,6 +264,8 @@ class Engine:
             lane.grow()
         for lane in touched:
             lane.report()
+            if self.kernel.heirlooms.storing:
+                lane.bequeath()
         self._pace(touched)
         self._summarise()
 
@@ -286,7 +290,8 @@ class Engine:
             touched |= dict.fromkeys(plans)
             for lane, plan in plans.items():
                 lane.shrink(pool, plan, why)
-            if prove(pool, list(plans)):
+            # A trial would find the PMU taken by the very counters that are about to be adopted.
+            if self.kernel.heirlooms.unclaimed or prove(pool, list(plans)):
                 break
             plans = None
         self._stale.discard(pool)

@@ -59,7 +59,25 @@ def open_copies(
     return copies
 
 
+def adopt_copies(
+    ground: Ground, leader: Encoding | None, bundle: Bundle, pinned: bool
+) -> list[list[int]]:
+    """The last daemon's descriptors for this group, which are running."""
+    kernel, copies = ground.kernel, []
+    for place in ground.places if kernel.heirlooms.unclaimed else ():
+        for kind in range(len(bundle[0].encodings)):
+            encodings = [*filter(None, [leader]), *(counter.encodings[kind] for counter in bundle)]
+            if fds := kernel.heirlooms.adopt_group(
+                [place.digest(e, pinned=pinned) for e in encodings]
+            ):
+                copies.append(
+                    [kernel.own(fd, e, place) for fd, e in zip(fds, encodings, strict=True)]
+                )
+    return copies
+
+
 def close_copies(kernel: Kernel, copies: list[list[int]]) -> None:
+    kernel.heirlooms.withdraw(fd for fds in copies for fd in fds)
     for fds in copies:
         for fd in reversed(fds):  # closing the leader first would dissolve the group
             kernel.close(fd)
@@ -82,7 +100,12 @@ class Group:
         self._ground = ground
         self._leader = leader
         self._borrowed = slot is not None
-        self._copies = slot or open_copies(ground, leader, bundle, on_exec=armed, **flags)
+        self._pinned = flags.get("pinned", False)
+        adopted = [] if slot else adopt_copies(ground, leader, bundle, self._pinned)
+        self._copies = (
+            slot or adopted or open_copies(ground, leader, bundle, on_exec=armed, **flags)
+        )
+        self._bequeathed: set[Counter] | None = set()  # None once it has been turned off
         self._watched = (0, 0)
         self.ticks = flags.get("samples", False)
         self.members: dict[Counter, int] = {}
@@ -97,6 +120,10 @@ class Group:
                 lib.pmc_group_create(ground.lane, leaders, len(leaders), kinds, armed, target)
             )
             self._attach(dict(zip(bundle, self._copies[0][-len(bundle) :], strict=True)))
+            if adopted:
+                if self.ticks:
+                    checked(lib.pmc_rest(leaders[0]))
+                self.run(True)
         except OSError:
             self.close()
             raise
@@ -109,7 +136,16 @@ class Group:
 
     def run(self, on: bool) -> None:
         """A failure shows in `health`, as any later one does."""
+        if not on:  # the next daemon could not tell that it had been off
+            self._ground.kernel.heirlooms.withdraw(fd for fds in self._copies for fd in fds)
+            self._bequeathed = None
         lib.pmc_group_run(self.handle, on)
+
+    def bequeath(self) -> None:
+        """Lets it count on after the daemon's death, if it has always been on."""
+        if self._bequeathed is not None and self._bequeathed != self.members.keys():
+            if self._ground.kernel.bequeath(self._copies, pinned=self._pinned):
+                self._bequeathed = set(self.members)
 
     def add(self, counters: Sequence[Counter]) -> None:
         """Adds members to the running group, all or none. The others lose no count."""
@@ -118,7 +154,7 @@ class Group:
         with kernel.scratch() as opened:
             for counter in counters:
                 try:
-                    opened.append(kernel.open(counter.encoding, place, fds[0]))
+                    opened.append(self._open_member(counter.encoding))
                 except OSError as error:
                     raise OpenFailed(error, counter) from None
             if place.cgroup or not self._all_run(opened):
@@ -136,10 +172,10 @@ class Group:
         leaving = [counter for counter in self.members if counter in counters]
         cells = [self._ground.cells[counter] for counter in leaving]
         lib.pmc_group_detach(self.handle, cells, len(cells))
-        for counter in leaving:
-            fd = self.members.pop(counter)
-            self._copies[0].remove(fd)
-            self._ground.kernel.close(fd)
+        fds = [self.members.pop(counter) for counter in leaving]
+        self._copies[0] = [fd for fd in self._copies[0] if fd not in fds]
+        self._bequeathed = self._bequeathed and self._bequeathed.difference(leaving)
+        close_copies(self._ground.kernel, [fds])
 
     def health(self) -> Any:
         return lib.pmc_group_health(self.handle)
@@ -150,6 +186,13 @@ class Group:
         if health.running != self._watched[1]:
             self._watched = (health.enabled, health.running)
         return bool(health.enabled - self._watched[0] > lib.PMC_STARVED_NS)
+
+    def _open_member(self, encoding: Encoding) -> int:
+        kernel, (place,), (fds,) = self._ground.kernel, self._ground.places, self._copies
+        if kernel.heirlooms.unclaimed:
+            if (fd := kernel.heirlooms.adopt_member(fds[0], place.digest(encoding))) is not None:
+                return kernel.own(fd, encoding, place)
+        return kernel.open(encoding, place, fds[0])
 
     def _all_run(self, fds: list[int]) -> bool:
         return all(self._ground.kernel.peek(fd, leads=False).running for fd in fds)

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pmcd.counting.heirlooms import Heirlooms, digest
 from pmcd.errors import Busy, Denied, Error, NotFound, OverLimit, Unavailable
 from pmcd.events.event import Encoding
 from pmcd.native._loop import ffi, lib
@@ -31,6 +32,12 @@ class Place:
     pid: int = -1
     cgroup: bool = False
     inherit: bool = False
+    owner: int = 0  # the id of the cgroup, or of the one measurement that counts the thread
+
+    def digest(self, encoding: Encoding, *, pinned: bool = False) -> str:
+        """The same in the next daemon. A task's begins with `t`."""
+        pid = 0 if self.cgroup else self.pid
+        return "t" * (self.cpu < 0) + digest(encoding, (self.cpu, pid, self.owner, pinned))
 
 
 OWN_THREAD = Place(pid=0)
@@ -64,30 +71,43 @@ def checked(result: Any) -> Any:
 
 
 class Kernel:
-    def __init__(self, procfs: Path = Path("/proc")) -> None:
+    def __init__(self, procfs: Path = Path("/proc"), heirlooms: Heirlooms | None = None) -> None:
+        self.heirlooms = heirlooms or Heirlooms()
         self._procfs = procfs
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         self.limit = hard - min(hard // 4, 4096)  # the rest is for connections and files
         self.counts_tasks = self.counts_kernel_mode = self.counts_cpus = False
-        self._slow_to_close: dict[int, bool] = {}
+        self._open: dict[int, tuple[Encoding, Place]] = {}
         self._lingering: deque[int] = deque()
         self._closing = threading.Lock()
 
     @property
     def held(self) -> int:
-        return len(self._slow_to_close)
+        return len(self._open)
 
     def open(self, encoding: Encoding, place: Place, leader: int = -1, **flags: bool) -> int:
         if self.held + len(self._lingering) >= self.limit:
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         attr = attr_of(encoding, leads=leader < 0, inherit=place.inherit, **flags)
         fd: int = checked(lib.pmc_open(attr, place.pid, place.cpu, leader, place.cgroup))
-        self._slow_to_close[fd] = encoding.type == TRACEPOINT_TYPE
+        return self.own(fd, encoding, place)
+
+    def own(self, fd: int, encoding: Encoding, place: Place) -> int:
+        self._open[fd] = (encoding, place)
         return fd
 
+    def bequeath(self, copies: list[list[int]], *, pinned: bool) -> bool:
+        """Puts a group's descriptors in systemd's store, if there is room."""
+
+        def named(fd: int) -> tuple[int, str]:
+            encoding, place = self._open[fd]
+            return fd, place.digest(encoding, pinned=pinned)
+
+        return self.heirlooms.store([list(map(named, fds)) for fds in copies])
+
     def close(self, fd: int) -> None:
-        if self._slow_to_close.pop(fd):
+        if self._open.pop(fd)[0].type == TRACEPOINT_TYPE:
             self._lingering.append(fd)
         else:
             lib.pmc_close(fd)
@@ -109,6 +129,7 @@ class Kernel:
         try:
             yield fds
         finally:
+            self.heirlooms.withdraw(fds)
             for fd in reversed(fds):
                 self.close(fd)
 

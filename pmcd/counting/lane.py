@@ -102,6 +102,12 @@ class Lane:
             return 0
         return len(self._house.members().intersection(layout.guests())) + layout.slots
 
+    def inherited(self, pool: Pool) -> int:
+        """How many of the counters that it wants of a pool the last daemon has left open."""
+        heirlooms, place = self._ground.kernel.heirlooms, self._ground.places[0]
+        wanted = members(d.bundle for d in self.demands(pool)) if heirlooms.unclaimed else ()
+        return sum(heirlooms.has(place.digest(counter.encoding)) for counter in wanted)
+
     def shrink(self, pool: Pool, plan: Plan[Counter], why_unplaced: str) -> None:
         if pool not in self.layouts:
             kind: type[Layout] = Layout
@@ -222,6 +228,17 @@ class Lane:
             (pool, members([*self.layouts[pool].plan.resident, tuple(group.members)]))
             for pool, group in starved
         ]
+
+    def bequeath(self) -> None:
+        if any(claim.lasting for claim in self.wants) and not self._ground.before_exec:
+            for _, group in self.groups():
+                group.bequeath()
+
+    def abandon(self) -> None:
+        """Leaves running what needs no tending."""
+        for layout in self.layouts.values():
+            layout.pause()
+        self.pace(0)
 
     def starved(self, pool: Pool) -> int:
         return sum(counter.encoding.pmu == pool.name for counter in self._starved)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from pmcd.counting.claim import Claim
 from pmcd.counting.kernel import Kernel, Place, checked
 from pmcd.counting.lane import Lane
 from pmcd.errors import OverLimit
@@ -35,6 +36,10 @@ class Lanes:
         return iter(list(self._lanes.values()))
 
     def close(self) -> None:
+        if self._kernel.heirlooms.storing:
+            for lane in self:
+                lane.abandon()
+            return
         for lane in self:
             lane.wants.clear()
         self.prune()
@@ -57,13 +62,18 @@ class Lanes:
                     if len(self._cgroups) >= MAX_CGROUPS:
                         raise OverLimit(f"the daemon counts at most {MAX_CGROUPS} cgroups at once")
                     self._cgroups[scope.cgroup.birth] = os.dup(scope.cgroup.fd)
-                place = Place(cpu, self._cgroups[scope.cgroup.birth], cgroup=True)
+                place = Place(
+                    cpu, self._cgroups[scope.cgroup.birth], cgroup=True, owner=scope.cgroup.birth
+                )
             self._lanes[cgroup, cpu] = Lane(self._kernel, self._workers[cpu], [place])
         return self._lanes[cgroup, cpu]
 
-    def for_threads(self, scope: Scope, threads: set[int]) -> Lane:
+    def for_threads(self, claim: Claim) -> Lane:
         """It is not shared: which children it covers depends on when it was opened."""
-        places = [Place(pid=tid, inherit=scope.kind == "process") for tid in sorted(threads)]
+        scope = claim.scope
+        places = [
+            Place(pid=t, inherit=scope.kind == "process", owner=claim.id) for t in claim.threads
+        ]
         worker = checked(lib.pmc_worker_create(-1, self.alarm))
         lane = self._lanes[worker] = Lane(
             self._kernel, worker, places, before_exec=scope.before_exec

@@ -91,7 +91,7 @@ class Layout:
         for bundle in self._always():
             self._group(bundle, armed).run(True)
         for bundle in self.plan.unplaced if self._for_life else ():
-            self._group(bundle, armed=False)
+            self._group(bundle, armed=False).run(False)
         if self.plan.turns:
             self._rotate(self._turn_groups(armed), 0 if armed else None)
         self.built = True
@@ -132,6 +132,8 @@ class Layout:
         )
         try:
             for index, groups in enumerate(turns):
+                for group in groups:
+                    group.run(False)
                 handles = [group.handle for group in groups]
                 checked(
                     lib.pmc_rotor_set_turn(self._rotor, index, shares[index], handles, len(groups))

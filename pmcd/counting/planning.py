@@ -95,8 +95,11 @@ def _fixed(pool: Pool, lane: Lane) -> bool:
 def _count_registers(pool: BreakpointPool, lanes: Sequence[Lane]) -> None:
     """The kernel charges each CPU its own breakpoints, and those of the task that has most."""
     cpu = pool.place.cpu
-    ours = sum(lane.registers(pool) for lane in lanes if lane.cpu == cpu)
-    ours += max((lane.registers(pool) for lane in lanes if lane.cpu < 0), default=0)
+    held = {
+        lane: lane.registers(pool) + lane.inherited(pool) for lane in lanes if lane.cpu in (cpu, -1)
+    }
+    ours = sum(count for lane, count in held.items() if lane.cpu >= 0)
+    ours += max((count for lane, count in held.items() if lane.cpu < 0), default=0)
     pool.count_registers(ours if cpu >= 0 else 0)
 
 

@@ -129,12 +129,20 @@ class Pool:
         self, demands: Sequence[Demand[Counter]], width: int | None, *, scoped: bool
     ) -> Budget[Counter]:
         """`width` is what the other scopes leave, if they need any."""
-        cost = (lambda _: 1) if scoped and width is not None else self.cost
+        asked = members(demand.bundle for demand in demands)
+        owners: dict[int | None, Counter] = {}
+
+        def cost(counter: Counter) -> int:
+            """An event's own counter serves it in one mode only, and the machine before a scope."""
+            if counter.encoding.leader:
+                return 0
+            if self.cost(counter) or (scoped and width is not None):
+                return 1
+            return int(owners.setdefault(counter.encoding.code, counter) is not counter)
 
         def fits(counters: Bundle) -> bool:
             return (width is None or sum(map(cost, counters)) <= width) and self.fits(counters)
 
-        asked = members(demand.bundle for demand in demands)
         alone = [demand.bundle[0] for demand in demands if len(demand.bundle) == 1]
         mode = "u" if all(counter.encoding.exclude_kernel for counter in asked) else "uk"
         references = [

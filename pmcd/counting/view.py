@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from pmcd.counting.kernel import checked
 from pmcd.counting.lane import MAX_RING_PERIOD
@@ -16,6 +17,20 @@ from pmcd.native._loop import ffi, lib
 _BACKLOG = 4 * 10**9  # how long intervals may wait for a harvest, as far as memory allows
 _TOTAL_BYTES = 64  # of one account, in one row of a ticker
 _MAX_TICKER_BYTES = 32 << 20
+
+
+class Anchor(NamedTuple):
+    """As `struct pmc_anchor`. Measurements are saved with these, in this order."""
+
+    id: int
+    value: int
+    running: int
+    off: int
+    lag: int
+    event: int
+    column: int
+    copies: int
+    ticking: bool
 
 
 class View:
@@ -44,6 +59,13 @@ class View:
     def read(self) -> bytes:
         lib.pmc_view_read(self.handle, self._table)
         return bytes(self._bytes)
+
+    def anchors(self, *, at_start: bool) -> tuple[bytes, list[Anchor]]:
+        """A fresh table of an open view, with the kernel's readings behind it."""
+        anchors = ffi.new("struct pmc_anchor[]", self.accounts)
+        count = lib.pmc_view_anchors(self.handle, self._table, at_start, anchors)
+        fields = attrgetter(*Anchor._fields)
+        return bytes(self._bytes), [Anchor._make(fields(anchor)) for anchor in anchors[0:count]]
 
     def published(self) -> bytes:
         lib.pmc_view_published(self.handle, self._table)

@@ -30,12 +30,12 @@ class Checkpoint:
         os.close(self._fd)
 
 
-def newest(path: Path, saved: bytes) -> bytes:
+def newest(path: Path, saved: bytes, length: int) -> bytes:
     """The later of a checkpoint and the table that the store has."""
     tables = [saved]
     with suppress(OSError):
-        data, size = path.read_bytes(), 4 + len(saved)
+        data, size = path.read_bytes(), 4 + length
         for record in (data[:size], data[size : 2 * size]):
             if len(record) == size and zlib.crc32(record[4:]).to_bytes(4, "big") == record[:4]:
                 tables.append(record[4:])
-    return max(tables, key=lambda table: HEADER.unpack_from(table)[1])
+    return max(tables, key=lambda table: (HEADER.unpack_from(table)[1], len(table)))

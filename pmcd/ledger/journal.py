@@ -13,15 +13,18 @@ import trio
 from pmcd.errors import Error
 from pmcd.gaps import GapLog
 from pmcd.history.store import Batch, Store
+from pmcd.ledger.bridge import anchored
 from pmcd.ledger.checkpoint import Checkpoint, newest
 from pmcd.ledger.measurement import Measurement
 from pmcd.ledger.recorder import mend
+from pmcd.protocol.table import split, table_size
 
 log = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, store: Store, state_dir: Path) -> None:
+    def __init__(self, store: Store, state_dir: Path, *, anchoring: bool) -> None:
+        self._anchoring = anchoring
         self.store = store
         self.batch = Batch()
         self.trouble = ""  # why the last write failed
@@ -49,6 +52,8 @@ class Journal:
     def save(self, measurement: Measurement, *, running: bool) -> None:
         """With the next flush. A `running` one is resumed by the next daemon."""
         run = measurement.run
+        if run and self._anchoring:
+            measurement.order["anchored"] = anchored(measurement, run)
         chains = run.recorder.chains if run and run.recorder else {}
         self.batch.save[measurement.key] = {
             "owner": measurement.owner,
@@ -59,7 +64,7 @@ class Journal:
             "why_ended": measurement.why_ended,
             "stopped": measurement.stopped,
             "table": measurement.total(),
-            "public": measurement.public and measurement.public.pack(),
+            "public": b"".join(t.pack() for t in (measurement.public, measurement.at_tick) if t),
             "gaps": measurement.gaps.all(),
             "public_gaps": measurement.public_gaps.all(),
             "chains": {
@@ -133,11 +138,21 @@ class Journal:
             why_ended=saved["why_ended"],
             stopped=saved["stopped"],
         )
-        public = saved["public"]
+        public, size = saved["public"], table_size(len(measurement.classes), 0)
         if saved["running"]:
             total_path, public_path = self._paths(measurement)
-            measurement.final = newest(total_path, measurement.final)
-            public = public and newest(public_path, public)
-        measurement.public = measurement.table(public) if public else None
+            measurement.final = newest(total_path, measurement.final, len(measurement.final))
+            public = public and newest(public_path, public, 2 * size)
+        if public:
+            measurement.public, *ticked = map(measurement.table, split(public, size))
+            measurement.at_tick = ticked[0] if ticked else None
+        checkpointed = measurement.public
         mend(measurement, saved["chains"], self.store, self.batch)
+        # After a power cut, the files may each have been cut off at a different time.
+        total = measurement.table(measurement.final)
+        if (
+            measurement.public is not checkpointed
+            or (measurement.at_tick or total).elapsed > total.elapsed
+        ):
+            measurement.at_tick = total.select(range(len(total.sums)), per_cpu=False)
         return measurement

@@ -103,7 +103,10 @@ class Keeper:
         journal = self._ledger.journal
         if not measurement.public:
             measurement.total()
-        state = measurement.gaps.changes + len(journal.holed)
+        heirlooms = self._ledger.orders.kernel.heirlooms
+        state = (
+            measurement.gaps.changes + len(journal.holed) + heirlooms.generation * heirlooms.storing
+        )
         if self._saved_gaps.get(run, 0) != state or self._ticks % _SAVE_EVERY == _SAVE_EVERY - 1:
             self._saved_gaps[run] = state
             journal.save(measurement, running=True)
@@ -133,7 +136,7 @@ class Keeper:
             for measurement in self._ledger.running.values():
                 start = max(now - (asleep - self._asleep), measurement.about["started"])
                 if start < now - _LEAST_SUSPEND:
-                    measurement.lose(start, now, "the machine was suspended", passed=False)
+                    measurement.lose(start, now, "the machine was suspended")
             self._asleep = asleep
 
     async def _attend_all(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import pwd
 import secrets
 import time
@@ -14,18 +13,17 @@ from typing import Any
 
 import trio
 
-from pmcd.access import Caller, Lens, classes_of
+from pmcd.access import Caller, Lens
 from pmcd.counting.claim import Claim
 from pmcd.errors import Busy, Error, NotFound
 from pmcd.history.model import SYSTEM
+from pmcd.ledger.beginning import carry_on, new_measurement
 from pmcd.ledger.counting import Counting
 from pmcd.ledger.journal import Journal
 from pmcd.ledger.measurement import Measurement, Run
 from pmcd.ledger.orders import Orders, period_for
 from pmcd.ledger.recorder import Recorder
 from pmcd.protocol.requests import check_name
-from pmcd.protocol.table import ABSENT, Table
-from pmcd.targets import boot_id
 
 DEFAULT_NAME = "default"
 
@@ -122,7 +120,7 @@ class Ledger:
                 caller.check_quota("stopped", usage.stopped + 1, "remove some with `pmcctl rm`")
             with trio.CancelScope(shield=True):
                 claim = await trio.to_thread.run_sync(self.orders.claim, caller, request)
-                measurement = _new_measurement(caller, request, claim, name, kept)
+                measurement = new_measurement(caller, request, claim, name, kept)
                 if request.get("attached", not kept):
                     measurement.holder = holder
                 await self.launch(measurement, caller, claim)
@@ -148,11 +146,15 @@ class Ledger:
             task_counters = len(claim.events) * len(scope.task.threads()) if scope.task else 0
             caller.check_quota("task_counters", usage.task_counters + task_counters, "count fewer")
             claim.gaps, claim.columns = measurement.gaps, tuple(measurement.about["cpus"])
+            claim.id = measurement.about["id"] + measurement.order.get("salt", 0)
+            claim.lasting = measurement.kept and not measurement.holder
+            adopting = self.orders.kernel.heirlooms.unclaimed
             view, refused = await self.counting.call(self.counting.engine.add, claim)
             measurement.run = run = Run(claim, view, task_counters)
             if scope.task:  # the task may have changed while its counters were opened
                 caller.check_task(scope.task.asked, scope.task.credentials_now())
-            _carry_on(measurement, run, refused)
+            measurement.order["threads"] = list(claim.threads)
+            carry_on(measurement, run, refused, adopted=adopting)
             await self._equip(measurement, run, caller, usage)
         except BaseException:
             await self._dismantle(measurement, claim)
@@ -294,74 +296,9 @@ def note_escape(measurement: Measurement) -> bool:
         since, run.trusted_until = run.trusted_until, time.time()
         if not task.looks_unchanged() and task.escaped():
             run.escaped = True
-            measurement.lose(since, time.time(), _ESCAPED, passed=False)
+            measurement.lose(since, time.time(), _ESCAPED)
     return run.escaped
 
 
 def rate_of(run: Run, period: int) -> float:
     return max(run.view.accounts, run.task_counters) * 1e9 / period
-
-
-def _new_measurement(
-    caller: Caller, request: dict[str, Any], claim: Claim, name: str, kept: bool
-) -> Measurement:
-    now, scope = time.time(), claim.scope
-    about = {
-        "id": secrets.randbits(53),
-        "name": name,
-        "owner": caller.name,
-        "scope": scope.describe(),
-        "cpus": [],
-        "events": [
-            {"event": e.name, "spec": e.spec, "unit": e.unit, "scale": e.scale, "level": e.level}
-            for e in claim.events
-        ],
-        "started": now,
-        "record": request.get("record"),
-        "attached": request.get("attached", not kept),
-        **{option: request.get(option, False) for option in ("private", "exact", "exclusive")},
-    }
-    for event, description in zip(claim.events, about["events"], strict=True):
-        description |= {"native": event.native, "reason": None}
-    # The events as resolved, so that globs, masks and modes mean the same when it is resumed.
-    specs = [",".join(event.name for event in bundle) for bundle in claim.bundles]
-    resumed = request | {"events": [f"{{{s}}}" for s in specs], "masks": [None] * 3, "exec": False}
-    if scope.task:
-        resumed["pid" if scope.task.whole else "tid"] = scope.task.pid
-    if scope.cgroup:
-        resumed["cgroup"] = scope.cgroup.path
-    reserved = claim.exact or claim.exclusive
-    order = {
-        "request": resumed,
-        "declared": request if caller.uid == SYSTEM else None,
-        "caller": [caller.gid, caller.column, caller.capabilities],
-        "target": scope.target and [boot_id(), scope.target.birth],
-        "ends": now + request.get("duration", math.inf),
-        "coarse": scope.kind == "machine" and caller.rights.machine != "fresh",
-        "lapses": now + caller.rights.reserve if reserved else math.inf,
-    }
-    return Measurement(caller.uid, about, [classes_of(e) for e in claim.events], order, kept)
-
-
-def _carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> None:
-    about = measurement.about
-    if measurement.final:
-        counted = {index for index, event in enumerate(about["events"]) if not event["reason"]}
-        if lost := counted & refused.keys():
-            raise Error(refused[min(lost)])
-        run.earlier = _in_columns(
-            measurement.table(measurement.final), about["cpus"], run.view.cpus
-        )
-    else:
-        for index, reason in refused.items():
-            about["events"][index]["reason"] = reason
-    about["cpus"] = list(run.view.cpus)
-    if run.claim.public and not measurement.public:
-        measurement.public = measurement.empty(per_cpu=False)
-
-
-def _in_columns(table: Table, cpus: list[int], wanted: tuple[int, ...]) -> Table:
-    """The machine may have other CPUs than it had."""
-    rows = (dict(zip(cpus, table.cpus_of(event), strict=True)) for event in range(len(table.sums)))
-    table.per_cpu = [row.get(cpu, ABSENT) for row in rows for cpu in wanted]
-    return table

@@ -32,7 +32,7 @@ class Run:
     earlier: Table | None = (
         None  # what came before this run, and gaps that the view knows nothing of
     )
-    last_tick: Table | None = None  # the view's totals at the last public tick
+    downtime: Table | None = None  # the last part of `earlier`, if it has any counts
     checkpoints: tuple[Checkpoint, ...] = ()  # of a kept one: its totals, and its public ones
     recorder: Recorder | None = None
     trusted_until: float = field(default_factory=time.time)  # its task was last seen counted
@@ -60,6 +60,7 @@ class Measurement:
     run: Run | None = None
     final: bytes = b""
     public: Table | None = None  # the sum of its intervals between public ticks
+    at_tick: Table | None = None  # its totals at the last public tick
     gaps: GapLog = field(default_factory=GapLog)
     public_gaps: GapLog = field(default_factory=GapLog)
     why_ended: str = ""  # if not by a stop
@@ -102,35 +103,31 @@ class Measurement:
         """Takes in the public tick that the engine has just read, and returns the total then."""
         run = self.run
         assert run and self.public
-        published = run.view.published()
-        count, levels = len(self.classes), self.levels
-        now = self.table(published).select(range(count), per_cpu=False)
-        if run.last_tick:
-            interval = now.since(run.last_tick, levels)
+        total = self._reached(run, run.view.published())
+        now, levels = self.table(total), self.levels
+        now.per_cpu = ()
+        if self.at_tick:
+            interval = now.since(self.at_tick, levels)
             shown = coarsen(interval)
             withheld = any(a.lost > b.lost for a, b in zip(shown.sums, interval.sums, strict=True))
             self.public_gaps.set_causes(self, [_WITHHELD] * withheld, interval.span[0])
             self.public = self.public.then(shown, levels)
-        self.public.end = now.end
-        run.last_tick = now
+        self.public.end, self.at_tick = now.end, now
         if run.checkpoints:
-            run.checkpoints[1].write(self.public.pack())
-        return self._reached(run, published)
+            run.checkpoints[1].write(self.public.pack() + now.pack())
+        return total
 
-    def lose(self, start: float, end: float, reason: str, *, passed: bool) -> None:
-        """Adds a gap that the view does not know of. It is part of `seconds` if time `passed`."""
+    def lose(self, start: float, end: float, reason: str) -> None:
+        """Adds a gap that the running view does not know of, and that is no part of `seconds`."""
+        assert self.run
         self.gaps.add(start, end, reason)
         length = max(1, int((end - start) * 1e9))
         gap = Table.lost(time.time_ns(), length, len(self.classes), len(self.about["cpus"]))
-        gap.elapsed *= passed
-        if self.run:
-            self.run.earlier = self.run.earlier.then(gap, self.levels) if self.run.earlier else gap
-        else:
-            self.final = self.table(self.final).then(gap, self.levels).pack()
-        if self.public:
-            self.public = self.public.then(
-                Table(self.public.end, gap.elapsed, gap.sums), self.levels
-            )
+        gap.elapsed = 0
+        self.run.earlier = self.run.earlier.then(gap, self.levels) if self.run.earlier else gap
+
+    def with_earlier(self, run: Run, table: bytes) -> bytes:
+        return run.earlier.then(self.table(table), self.levels).pack() if run.earlier else table
 
     def describe(self, lens: Lens) -> dict[str, Any]:
         return described(self.about, lens)
@@ -149,8 +146,7 @@ class Measurement:
         return self.gaps.all() + ([] if lens.fresh else self.public_gaps.all())
 
     def _reached(self, run: Run, table: bytes) -> bytes:
-        if run.earlier:
-            table = run.earlier.then(self.table(table), self.levels).pack()
+        table = self.with_earlier(run, table)
         if run.checkpoints:  # so that no total that anyone has seen is lost to a crash
             run.checkpoints[0].write(table)
         return table

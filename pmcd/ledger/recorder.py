@@ -49,7 +49,10 @@ class Recorder:
         self._ticks = math.ceil(period / SECOND)
         self._slot: int | None = None  # the interval of the last public tick
         self._at_tick: Table | None = None
-        self._gaps_until = 0.0
+        self._gaps_until = (
+            measurement.table(measurement.final).span[1] - 0.001 if measurement.final else 0
+        )
+        self._opening = run.downtime  # the first row, before any that this run counts
         self.ticker: Ticker | None = None
         self._shared: _Track | None = None
         self._public: _Track | None = None
@@ -95,13 +98,21 @@ class Recorder:
             )
             for audience in audiences
         ]
+        if chain == "total" and self._opening:
+            start = start.since(self._opening, measurement.levels, lossless=True)
         self.chains[chain] = {"series": series, "start": start.pack()}
         return series
+
+    def _open(self, batch: Batch) -> None:
+        if self._opening and "total" in self.chains:
+            append(batch, self.chains["total"]["series"][0], self._opening.pack())
+        self._opening = None
 
     def tick(self, total: bytes, batch: Batch) -> None:
         """At each public tick, with the measurement's total then."""
         public = self._measurement.public
         assert public
+        self._open(batch)
         slot = public.end // SECOND // self._ticks
         if self._shared:
             self._at_tick = self._measurement.table(total)
@@ -114,6 +125,7 @@ class Recorder:
     def collect(self, batch: Batch) -> None:
         """Hands over the intervals that have ended, and the gaps in them."""
         measurement = self._measurement
+        self._open(batch)
         if self.ticker:
             append(batch, self._series, self.ticker.harvest())
         since, self._gaps_until = self._gaps_until, time.time() - 1

@@ -14,8 +14,11 @@ import trio
 from pmcd.access import Caller, Policy
 from pmcd.errors import Error, NotFound
 from pmcd.history.model import SYSTEM
+from pmcd.ledger.beginning import DOWN
+from pmcd.ledger.bridge import anchor_ids, wholly_anchored
 from pmcd.ledger.ledger import Ledger
 from pmcd.ledger.measurement import Measurement
+from pmcd.protocol.table import Table
 from pmcd.targets import boot_id
 
 log = logging.getLogger(__name__)
@@ -29,11 +32,17 @@ async def resume_all(ledger: Ledger, policy: Policy) -> None:
             ledger.journal.save(measurement, running=True)
     with suppress(Error):
         await ledger.journal.flush(durable=True)
-    for measurement, running in sorted(saved, key=lambda pair: pair[0].about["started"]):
+    heirlooms, call = ledger.orders.kernel.heirlooms, ledger.counting.call
+    anchors = {measurement: anchor_ids(measurement) for measurement, running in saved if running}
+    await call(heirlooms.discard_unclaimed, set().union(*anchors.values()))
+    # Those whose counters are waiting go first, before others are planned onto them.
+    saved.sort(key=lambda pair: (not anchors.get(pair[0]), pair[0].about["started"]))
+    for measurement, running in saved:
         if running:
             await _resume(ledger, policy, measurement)
             ledger.journal.save(measurement, running=measurement.run is not None)
         ledger.enter(measurement)
+    await call(heirlooms.discard_unclaimed)
     with suppress(Error):
         await ledger.journal.flush(durable=True)
         ledger.journal.sweep(ledger.running.values())
@@ -41,31 +50,55 @@ async def resume_all(ledger: Ledger, policy: Policy) -> None:
 
 async def _resume(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
     order, about = measurement.order, measurement.about
-    stopped_at = measurement.table(measurement.final).span[1]
-    until = min(time.time(), order["ends"])
-    measurement.lose(stopped_at, max(until, stopped_at), "the daemon was not running", passed=True)
-    if until == order["ends"]:
-        measurement.why_ended = "its time was up"
+    if time.time() >= order["ends"]:
+        _leave_ended(measurement, order["ends"], "its time was up")
         return
+    heirlooms = ledger.orders.kernel.heirlooms
+    try:
+        try:
+            await _launch(ledger, policy, measurement)
+        except Error as error:
+            if isinstance(error, NotFound) or not heirlooms.unclaimed:
+                raise
+            await ledger.counting.call(heirlooms.discard_unclaimed)  # a gap is better than an end
+            await _launch(ledger, policy, measurement)
+    except Error as error:
+        gone = isinstance(error, NotFound) and order["target"]
+        why = f"the {about['scope']['kind']} ended" if gone else f"it could not be resumed: {error}"
+        log.warning("%s: %s", measurement.label, why)
+        _leave_ended(measurement, time.time(), why)
+
+
+async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
+    order = measurement.order
     gid, column, capabilities = order["caller"]
-    caller = Caller(
-        measurement.owner, gid, os.getpid(), about["owner"], column, policy, capabilities
-    )
+    owner = measurement.about["owner"]
+    caller = Caller(measurement.owner, gid, os.getpid(), owner, column, policy, capabilities)
     request = order["request"] | {"patient": True}
     if time.time() >= order["lapses"]:
         request |= {"exact": False, "exclusive": False}
-    try:
-        claim = await trio.to_thread.run_sync(ledger.orders.claim, caller, request)
-        if claim.scope.target and [boot_id(), claim.scope.target.birth] != order["target"]:
-            claim.scope.target.close()
-            raise NotFound("another has its name now")
-        await ledger.launch(measurement, caller, claim)
-    except Error as error:
-        gone = isinstance(error, NotFound) and order["target"]
-        measurement.why_ended = (
-            f"the {about['scope']['kind']} ended" if gone else f"it could not be resumed: {error}"
-        )
-        log.warning("%s: %s", measurement.label, measurement.why_ended)
+    claim = await trio.to_thread.run_sync(ledger.orders.claim, caller, request)
+    if claim.scope.target and [boot_id(), claim.scope.target.birth] != order["target"]:
+        claim.scope.target.close()
+        raise NotFound("another has its name now")
+    # A task's descriptors are taken over all together or not at all.
+    if wholly_anchored(measurement, ledger.orders.kernel.heirlooms.unclaimed_ids()):
+        claim.threads = tuple(order["threads"])
+    else:
+        order["salt"] = order.get("salt", 0) + 1
+    await ledger.launch(measurement, caller, claim)
+
+
+def _leave_ended(measurement: Measurement, until: float, why: str) -> None:
+    """Nothing was counted from its last total until its end."""
+    last = measurement.table(measurement.final)
+    end = max(last.end + 1, int(until * 1e9))
+    gap = Table.lost(end, end - last.end, len(last.sums), len(measurement.about["cpus"]))
+    measurement.gaps.add(*gap.span, DOWN)
+    measurement.final, measurement.why_ended = last.then(gap, measurement.levels).pack(), why
+    if measurement.public:
+        gap.per_cpu = ()
+        measurement.public = measurement.public.then(gap, measurement.levels)
 
 
 async def keep_standing(

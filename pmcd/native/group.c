@@ -197,9 +197,9 @@ static void control(struct pmc_group *group, unsigned long request, void *argume
             group_fail(group, errno);
 }
 
-void group_bind(struct pmc_group *group, uint32_t first)
+void group_bind(struct pmc_group *group)
 {
-    for (uint32_t i = first; i < group->size && !group->fault; i++)
+    for (uint32_t i = 0; i < group->size && !group->fault; i++)
         group->members[i].cell->group = group;
 }
 
@@ -242,12 +242,12 @@ void group_release(struct pmc_group *group)
 
 /* The clock is read after a cell joins and before it leaves. So the two kinds of time overlap a
  * little, and no unwatched moment passes for an exact one. */
-static void welcome(struct pmc_group *group, uint32_t first)
+static void welcome(struct pmc_group *group)
 {
     uint64_t since = now_ns();
-    for (uint32_t i = first; i < group->size && !group->fault; i++)
+    for (uint32_t i = 0; i < group->size && !group->fault; i++)
         cell_set_idle(group->members[i].cell, PMC_WAITING, since);
-    group_bind(group, first);
+    group_bind(group);
 }
 
 int pmc_group_run(struct pmc_group *group, bool on)
@@ -255,7 +255,7 @@ int pmc_group_run(struct pmc_group *group, bool on)
     worker_lock(group->lane->worker);
     if (on && !group->on) {
         group_enable(group);
-        welcome(group, 0);
+        welcome(group);
     } else if (!on && group->on) {
         uint64_t clock = lane_clock(group->lane, now_ns());
         group_disable(group);
@@ -268,6 +268,13 @@ int pmc_group_run(struct pmc_group *group, bool on)
     return -fault;
 }
 
+/* Ids rise in the order opened. */
+static int by_id(const void *left, const void *right)
+{
+    const struct pmc_member *a = left, *b = right;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
 int pmc_group_attach(struct pmc_group *group, const int *fds, struct pmc_cell *const *cells,
                      uint32_t count)
 {
@@ -276,12 +283,12 @@ int pmc_group_attach(struct pmc_group *group, const int *fds, struct pmc_cell *c
     if (!members)
         return -ENOMEM;
     for (uint32_t i = 0; i < count; i++) {
-        members[first + i] = (struct pmc_member){.cell = cells[i], .fd = fds[i]};
-        if (pmc_kernel.ioctl(fds[i], PERF_EVENT_IOC_ID, &members[first + i].id)) {
-            int fault = errno;
+        int64_t id = pmc_id(fds[i]);
+        if (id < 0) {
             free(members);
-            return -fault;
+            return (int)id;
         }
+        members[first + i] = (struct pmc_member){.cell = cells[i], .fd = fds[i], .id = (uint64_t)id};
     }
     worker_lock(group->lane->worker);
     if (first) {
@@ -291,10 +298,11 @@ int pmc_group_attach(struct pmc_group *group, const int *fds, struct pmc_cell *c
     free(group->members);
     group->members = members;
     group->size += count;
+    qsort(members, group->size, sizeof *members, by_id);
     if (!group->fault)
         group_read(group);
     if (group->on)
-        welcome(group, first);
+        welcome(group);
     int fault = group->fault;
     worker_unlock(group->lane->worker);
     return -fault;
@@ -306,15 +314,15 @@ void pmc_group_detach(struct pmc_group *group, struct pmc_cell *const *cells, ui
     uint64_t clock = lane_clock(group->lane, now_ns());
     if (group->on)
         group_sync(group, now_ns());
-    uint32_t kept = 0, left = 0;
+    uint32_t kept = 0;
     for (uint32_t i = 0; i < group->size; i++) {
         struct pmc_cell *cell = group->members[i].cell;
-        if (left == count || cell != cells[left]) { /* both are in the order attached */
+        uint32_t place = 0;
+        while (place < count && cells[place] != cell)
+            place++;
+        if (place == count) {
             group->members[kept++] = group->members[i];
-            continue;
-        }
-        left++;
-        if (cell->group == group) {
+        } else if (cell->group == group) {
             cell->group = NULL;
             cell->mark = clock;
         }

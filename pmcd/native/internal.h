@@ -230,7 +230,7 @@ void group_sync(struct pmc_group *, uint64_t since);
 bool group_apply(struct pmc_group *, const struct pmc_reading *, uint64_t stamp);
 void group_fail(struct pmc_group *, int fault);
 void group_enable(struct pmc_group *);
-void group_bind(struct pmc_group *, uint32_t first_member);
+void group_bind(struct pmc_group *);
 void group_disable(struct pmc_group *);
 void group_release(struct pmc_group *);
 

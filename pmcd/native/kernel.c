@@ -77,6 +77,18 @@ int pmc_close(int fd) { return pmc_kernel.close(fd) ? -errno : 0; }
 
 int pmc_enable(int fd) { return pmc_kernel.ioctl(fd, PERF_EVENT_IOC_ENABLE, NULL) ? -errno : 0; }
 
+int pmc_rest(int fd)
+{
+    uint64_t period = RESTING_PERIOD;
+    return pmc_kernel.ioctl(fd, PERF_EVENT_IOC_PERIOD, &period) ? -errno : 0;
+}
+
+int64_t pmc_id(int fd)
+{
+    int64_t id;
+    return pmc_kernel.ioctl(fd, PERF_EVENT_IOC_ID, &id) ? -errno : id;
+}
+
 int pmc_peek(int fd, bool leads, struct pmc_peek *peek)
 {
     uint64_t words[2048];

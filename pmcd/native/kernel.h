@@ -28,6 +28,8 @@ struct pmc_attr {
 int pmc_open(const struct pmc_attr *, int pid, int cpu, int leader_fd, bool cgroup);
 int pmc_close(int fd);
 int pmc_enable(int fd);
+int pmc_rest(int fd); /* stops a sampling leader from ticking */
+int64_t pmc_id(int fd);
 
 /* Of one descriptor, leader or member, outside the ledger. */
 struct pmc_peek {

@@ -60,7 +60,7 @@ void pmc_cell_set_idle(struct pmc_cell *, enum pmc_idle);
 struct pmc_group *pmc_group_create(struct pmc_lane *, const int *leaders, uint32_t count,
                                    uint32_t kinds, bool armed, const struct pmc_attr *target);
 void pmc_group_destroy(struct pmc_group *);
-/* `fds` are members of the first copy, in the order opened, and may begin with its leader. */
+/* `fds` are members of the first copy, and may include its leader. */
 int pmc_group_attach(struct pmc_group *, const int *fds, struct pmc_cell *const *cells,
                      uint32_t count);
 void pmc_group_detach(struct pmc_group *, struct pmc_cell *const *cells, uint32_t count);
@@ -102,6 +102,16 @@ size_t pmc_view_table_size(const struct pmc_view *);
 void pmc_view_read(struct pmc_view *, void *table);
 /* The totals as of the last pmc_worker_publish. */
 void pmc_view_published(struct pmc_view *, void *table);
+/* The kernel's own reading behind one account. `id` is 0 unless its counter is always on. */
+struct pmc_anchor {
+    uint64_t id, value, running, off;
+    int64_t lag; /* of the leader's count behind its running time */
+    uint32_t event, column, copies;
+    bool ticking;
+};
+/* Like pmc_view_read, with an anchor for each account whose CPU has been online: as of that
+ * reading, or of the view's start. Returns how many. */
+uint32_t pmc_view_anchors(struct pmc_view *, void *table, bool at_start, struct pmc_anchor *);
 /* Takes the closing reading and lets go of the cells. */
 void pmc_view_close(struct pmc_view *);
 

@@ -103,7 +103,7 @@ static void begin_turn(struct pmc_rotor *rotor, uint32_t next, uint64_t since)
             cell_wait(turn->groups[i]->members[j].cell, since);
     for (uint32_t i = 0; i < turn->count; i++) {
         group_enable(turn->groups[i]);
-        group_bind(turn->groups[i], 0);
+        group_bind(turn->groups[i]);
     }
 }
 

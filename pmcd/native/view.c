@@ -140,3 +140,37 @@ void pmc_view_published(struct pmc_view *view, void *table)
 {
     write_totals(view, view->published, view->published_cycles, table);
 }
+
+static struct pmc_anchor anchor_of(const struct pmc_account *account, bool at_start)
+{
+    struct pmc_anchor anchor = {.event = account->event, .column = account->column};
+    const struct pmc_group *group = account->cell->group;
+    if (!group || group->rotor)
+        return anchor;
+    const struct pmc_member *member = group->members;
+    while (member->cell != account->cell)
+        member++;
+    anchor.id = member->id;
+    anchor.copies = group->copies;
+    anchor.value = member->last - (at_start ? account->total.raw : 0);
+    anchor.running = group->running - (at_start ? account->total.running : 0);
+    anchor.off = group->off;
+    anchor.lag = (int64_t)(group->running - group->leader_value);
+    anchor.ticking = group->ring.period;
+    return anchor;
+}
+
+uint32_t pmc_view_anchors(struct pmc_view *view, void *table, bool at_start, struct pmc_anchor *anchors)
+{
+    uint32_t count = 0;
+    for (struct pmc_section *s = view->sections; s < view->sections + view->section_count; s++) {
+        worker_lock(s->worker);
+        section_capture(s, now_ns(), view->latest);
+        for (uint32_t i = s->first; i < s->end; i++)
+            if (!view->accounts[i].total.unborn)
+                anchors[count++] = anchor_of(&view->accounts[i], at_start);
+        worker_unlock(s->worker);
+    }
+    write_totals(view, view->latest, pmc_cycles(), table);
+    return count;
+}
