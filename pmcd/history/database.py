@@ -34,7 +34,7 @@ CREATE TABLE gaps(series,start,reason,stop,PRIMARY KEY(series,start,reason))WITH
 """
 _HEADER = struct.Struct(">16s44xI")  # SQLite's magic and user_version
 _IDLE_READERS = 2
-_VACUUM_PAGES = 2048
+_VACUUM_PAGES = 1024
 
 
 class Damaged(Exception):
@@ -196,9 +196,12 @@ class Database:
         return (self._pragma("page_count") - self._pragma("freelist_count")) * PAGE
 
     def shrink(self) -> bool:
-        """Gives some free pages back to the file system. True if more are left."""
+        """Gives some free pages back to the file system. True if more are left.
+
+        SQLite searches the whole free list for each page, so this must follow deletions closely.
+        """
         free = self._pragma("freelist_count")
-        if free * 64 < self._pragma("page_count"):
+        if free < min(self._pragma("page_count") / 64, _VACUUM_PAGES):
             return False  # the next rows will take them
         try:
             self.writer.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
@@ -214,7 +217,7 @@ class Database:
             size = os.stat(self._log).st_size
         except FileNotFoundError:
             return False
-        return size > 32 * PAGE and size > os.stat(self.path).st_size // 16
+        return size > 16 * PAGE and size > os.stat(self.path).st_size // 16
 
     def empty_log(self) -> None:
         """Does what it can without waiting for readers."""

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from pmcd.errors import Error
@@ -159,18 +160,23 @@ class Store:
             return self._upkeep.turn(now)
 
     def recorded(self, series_id: int) -> Table | None:
-        """The sum of every row ever appended, unrounded. None if there is none, or it is lost."""
-        with self._database.reading() as db, suppress(Damaged):
-            if shelf := Shelf.find(db, series_id, set()):
+        """The sum of every row ever appended, unrounded, or None if there is none.
+
+        Rows that were damaged before they were packed are left out. If the sum itself is
+        damaged, this raises Error.
+        """
+        try:
+            with self._database.reading() as db:
+                if not (shelf := Shelf.find(db, series_id, set())):
+                    return None
                 sums = Sums(shelf.shape, Grid(None))
-                if total := shelf.total():
-                    sums.add(total)
-                for tail in shelf.tails():
-                    if tail.rows:
-                        sums.add(tail.rows)
-                if sums.open:
-                    return Table.unpack(bytes(sums.open.finish().tables), shelf.series.events)
-        return None
+                for rows in chain([shelf.total()], (tail.rows for tail in shelf.tails())):
+                    if rows:
+                        sums.add(rows)
+        except Damaged:
+            raise self._database.damage(f"the total of series {series_id}") from None
+        total = bytes(sums.open.finish().tables)
+        return Table.unpack(total, shelf.series.events) if total else None
 
     def series(self, owner: int | None = None, name: str | None = None) -> list[StoredSeries]:
         """In the order begun."""

@@ -78,6 +78,7 @@ class Upkeep:
             else:
                 return
         for _ in self._job:
+            self._database.shrink()
             if time.monotonic() > deadline:
                 return
         self._job = None

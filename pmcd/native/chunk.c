@@ -6,13 +6,13 @@
 #include "row.h"
 
 /* The columns of the header come first. Then, for each event, its CPUs' and its sum's. */
-enum { ELAPSED, JUMP, CYCLES, SKIPPED, FLAGS, START, FIRST, LAST, HEADER_COLUMNS };
-enum { VALUE, VALUE_HIGH, MISSED, RAW_HIGH, TIMES, RUNNING, OFF, LOST, UNSEEN, SPREAD, SUM_COLUMNS };
+enum { ELAPSED, JUMP, CYCLES, SKIPPED, FLAGS, START, FIRST, LAST, OF_HEADER };
+enum { VALUE, VALUE_HIGH, MISSED, RAW_HIGH, TIMES, RUNNING, OFF, LOST, UNSEEN, SPREAD, OF_SUM };
 
 static struct matrix matrix_of(const struct pmc_shape *shape, size_t rows)
 {
-    size_t period = (size_t)shape->cpus + SUM_COLUMNS;
-    return (struct matrix){NULL, HEADER_COLUMNS + shape->events * period, rows, period};
+    size_t period = (size_t)shape->cpus + OF_SUM;
+    return (struct matrix){NULL, OF_HEADER + shape->events * period, rows, period};
 }
 
 static bool allocate(struct matrix *matrix)
@@ -125,7 +125,7 @@ static void join_event(const struct pmc_shape *shape, const uint64_t *columns, s
 
 static uint64_t *event_columns(const struct matrix *matrix, size_t event)
 {
-    return matrix->words + (HEADER_COLUMNS + event * matrix->period) * matrix->rows;
+    return matrix->words + (OF_HEADER + event * matrix->period) * matrix->rows;
 }
 
 int pmc_chunk_encode(const struct pmc_shape *shape, const struct pmc_rows *rows, bool thorough,

@@ -22,7 +22,7 @@ struct model {
 static unsigned width(uint64_t word) { return word ? 64 - (unsigned)__builtin_clzll(word) : 0; }
 static uint64_t zigzag(uint64_t word) { return word << 1 ^ -(word >> 63); }
 static uint64_t unzigzag(uint64_t word) { return word >> 1 ^ -(word & 1); }
-static uint64_t low_bits(uint64_t word, unsigned count) { return word & ((UINT64_C(1) << count) - 1); }
+static uint64_t low_bits(uint64_t word, unsigned count) { return word & ~(UINT64_MAX << count); }
 
 static uint64_t scaled(uint64_t word, uint64_t scale)
 {
@@ -47,8 +47,10 @@ static uint64_t unexplained(const struct sample *sample, const struct model *mod
 static unsigned roughness(const struct sample *sample, const struct model *model)
 {
     unsigned bits = 0;
-    for (size_t i = 0, row = 1; i < sample->count; i++, row += sample->stride)
-        bits += width(zigzag(unexplained(sample, model, row) - unexplained(sample, model, row - 1)));
+    for (size_t i = 0, row = 1; i < sample->count; i++, row += sample->stride) {
+        uint64_t change = unexplained(sample, model, row) - unexplained(sample, model, row - 1);
+        bits += width(zigzag(change));
+    }
     return bits;
 }
 
@@ -109,7 +111,8 @@ static void choose_mode(const struct sample *sample, const uint64_t *words, stru
     int64_t lowest = INT64_MAX;
     for (size_t row = 0; row < sample->matrix->rows; row++)
         lowest = (int64_t)words[row] < lowest ? (int64_t)words[row] : lowest;
-    uint64_t bases[] = {[ABOVE] = (uint64_t)lowest, [AROUND] = median(sample, words), [DELTA] = *words};
+    uint64_t bases[] = {
+        [ABOVE] = (uint64_t)lowest, [AROUND] = median(sample, words), [DELTA] = *words};
     unsigned bits[DELTA + 1] = {0};
     for (size_t i = 0, row = 1; i < sample->count; i++, row += sample->stride) {
         bits[ABOVE] += width(words[row] - bases[ABOVE]);
@@ -304,7 +307,8 @@ static bool get_column(struct reader *in, struct matrix *matrix, size_t index)
     size_t rows = matrix->rows;
     uint64_t *words = matrix->words + index * rows;
     uint8_t head = get_byte(in);
-    uint64_t back = head & REFERS ? get_number(in) : 0, scale = head & SCALED ? get_number(in) : ONE;
+    uint64_t back = head & REFERS ? get_number(in) : 0;
+    uint64_t scale = head & SCALED ? get_number(in) : ONE;
     uint64_t base = head & BASED ? unzigzag(get_number(in)) : 0;
     uint64_t shift = head & SHIFTED ? get_number(in) : 0, noise = head & NOISY ? get_number(in) : 0;
     enum mode mode = head & MODE;
