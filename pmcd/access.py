@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pmcd.errors import Denied, OverLimit
 from pmcd.events.event import Event, Kind
@@ -29,6 +29,7 @@ OTHERS = ("none", "read", "all")
 COLUMNS = ("anyone", "group", "root")
 # Slices last 10 ms on average, so this is ten of them a second.
 LEAST_PUBLIC_COVERAGE = 0.1
+_NO_USER = 2**32 - 1  # the kernel gives this uid to nobody
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +122,13 @@ class Caller:
     def admit(self) -> None:
         if not self.rights.admitted:
             raise Denied(f"this daemon admits only root and {self._joining()}")
+
+    def as_public(self) -> Caller:
+        """The first column, owning nothing: for a caller who passes on what they read."""
+        public = replace(self, uid=_NO_USER, gid=_NO_USER, column="anyone", capabilities=0)
+        if not public.rights.admitted:
+            raise Denied(f"nothing is public: this daemon admits only root and {self._joining()}")
+        return public
 
     def may_count(self, classes: Iterable[str]) -> bool:
         allowed = self.rights.events

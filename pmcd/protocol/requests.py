@@ -37,7 +37,7 @@ REQUESTS: dict[str, Fields] = {
         "record": _NUMBER,
         **dict.fromkeys(_FLAGS, (bool,)),
     },
-    "read": {**_MEASUREMENT, "fresh": (bool,), "describe": (bool,)},
+    "read": {**_MEASUREMENT, "fresh": (bool,), "describe": (bool,), "public": (bool,)},
     "stop": {**_MEASUREMENT, "all": (bool,)},
     "rm": _MEASUREMENT,
     "watch": {
@@ -59,7 +59,7 @@ REQUESTS: dict[str, Fields] = {
     "runs": {"name": (str,), "tables": (list,)},
     "reserve": {},
     "list": {"pattern": (str,), "all": (bool,)},
-    "status": {},
+    "status": {"public": (bool,)},
     "machine": {},
 }
 

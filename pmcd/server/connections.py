@@ -8,6 +8,7 @@ import resource
 import socket
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import trio
 
@@ -106,6 +107,8 @@ class Connections:
                     identify, session.wire.socket, policy
                 )
             session.caller.admit()
+            if request.get("public"):  # for this request only
+                session = replace(session, caller=session.caller.as_public())
             reply = await HANDLERS[op](session, request)
         except (ProtocolError, Hangup):
             raise
