@@ -1,0 +1,1 @@
+"""`pmcctl export prometheus`: source reads the daemon, families names it, server serves it."""
