@@ -183,11 +183,11 @@ class Snapshot:
     @property
     def time(self) -> float:
         """Unix seconds at the end of the span."""
-        return self._header(0) / 1e9
+        return self._header(0) / 10**9
 
     @property
     def seconds(self) -> float:
-        return self._header(1) / 1e9
+        return self._header(1) / 10**9
 
     @property
     def cycles(self) -> int:

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from pmcd.errors import NotFound, Unavailable, UsageError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
+_SETS_IDS = 1 << 6 | 1 << 7  # CAP_SETGID and CAP_SETUID
 _UNIT_KINDS = (".service", ".scope", ".slice", ".socket", ".mount")
 
 
@@ -104,8 +105,8 @@ class Task:
         before, now = self.credentials, self.credentials_now()
         if now is None or (now.uids, now.gids) == (before.uids, before.gids):
             return bool(now and now.capabilities & ~before.capabilities)
-        if before.capabilities:  # it may have changed its ids by itself, which detaches nothing
-            return not now.dumpable and self.ended() and now.uids[0] != now.uids[1]
+        if before.capabilities & _SETS_IDS:  # changing them by itself detaches nothing
+            return self.ended() and now.uids[0] != now.uids[1]
         return True
 
     def _birth(self) -> int:

@@ -10,6 +10,7 @@ from pmcd.cpulist import parse_cpus
 class Topology:
     def __init__(self, sysfs: Path) -> None:
         self._folder = sysfs / "devices/system/cpu"
+        self.online_list = self._folder / "online"
         self.present = self._list("present") or self._list("online")
         self.isolated = self._list("isolated") | self._list("nohz_full")
 

@@ -40,3 +40,10 @@ def make_worker(cleanup, words):
 @pytest.fixture
 def worker(make_worker):
     return make_worker()
+
+
+@pytest.fixture(scope="module")
+def shared_daemon():
+    """For tests that leave nothing that the next one minds."""
+    with closing(Daemon()) as daemon:
+        yield daemon

@@ -55,7 +55,11 @@ def _lines(status: dict[str, Any]) -> Iterator[str]:
     yield ""
     if measurements := status["measurements"]:
         header = ["measurement", "state", "started", "scope", "events"]
-        yield from text.table(header, list(map(_measurement_row, measurements)), "<")
+        rows = list(map(_measurement_row, measurements))
+        *_, heading = text.table(header, [[*row, "x"] for row in rows], "<")
+        room = text.width() - len(heading) + 1
+        rows = [[*row, _events(about, room)] for row, about in zip(rows, measurements, strict=True)]
+        yield from text.table(header, rows, "<")
     else:
         yield "no measurements; `pmcctl start page-faults` starts one"
     if history := status["history"]:
@@ -82,9 +86,16 @@ def pmu_line(pmu: dict[str, Any]) -> str:
     return f"{pmu['pmu']}: {pmu['counters']} counters{crowding}; events: {', '.join(parts)}"
 
 
-def _measurement_row(about: dict[str, Any]) -> list[str]:
+def _events(about: dict[str, Any], room: int) -> str:
     names = [event["event"] for event in about["events"]]
-    events = ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
+    for shown in range(min(len(names), room), 0, -1):
+        line = ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (shown < len(names))
+        if len(line) <= room:
+            break
+    return line
+
+
+def _measurement_row(about: dict[str, Any]) -> list[str]:
     state = [about["ended"] or "stopped"]
     if about["running"]:
         state = [
@@ -97,7 +108,6 @@ def _measurement_row(about: dict[str, Any]) -> list[str]:
         ", ".join(state),
         format_time(about["started"], 0),
         text.scope_text(about),
-        events,
     ]
 
 

@@ -83,7 +83,7 @@ class Writer(ABC):
 
         template = _MARKERS.sub(hole, self._general(sample).replace("%", "%%"))
         pick = itemgetter(*holes)
-        return lambda row: template % pick((*row, repr(row[0] / 1e9), repr(row[1] / 1e9)))
+        return lambda row: template % pick((*row, repr(row[0] / 10**9), repr(row[1] / 10**9)))
 
 
 class JsonWriter(Writer):
@@ -136,7 +136,7 @@ class TableWriter(Writer):
 
         def row_text(row: tuple[int, ...]) -> str:
             when = self._time(row[0])
-            line = self._plain.format(when, row[1] / 1e9, *row[4:last])
+            line = self._plain.format(when, row[1] / 10**9, *row[4:last])
             if len(line) == self._length and self._rows % _HEADING_EVERY:
                 self._rows += 1
                 return line

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Counter
@@ -10,10 +10,27 @@ from pmcd.counting.lane import Lane
 from pmcd.counting.pool import Pool
 from pmcd.counting.wishes import Wishes
 from pmcd.errors import Busy, Denied
+from pmcd.events.event import Kind
 from pmcd.multiplex.planner import Plan, members
 
 # Ten slices a second are a tenth of the time; the margin is for their random lengths.
 LEAST_ORDINARY_SHARE = 1 / 8
+_FEWER = "Ask for fewer events, or leave out --exact to get estimates"
+
+
+def prove_pins(claim: Claim, pool: Pool, lanes: Sequence[Lane], watchdog: str) -> None:
+    """Only other pinned counters can keep --exact off the PMU, and only a trial shows those."""
+    lane = next((lane for lane in lanes if pool in lane.wants[claim] and not lane.offline), None)
+    if not (claim.exact and lane and pool.kind is Kind.CORE and pool.place.cpu >= 0):
+        return
+    others = members(d.bundle for d in lane.demands(pool) if d.exact and d.bundle[0] in lane.cells)
+    new = tuple(c for c in members(lane.wants[claim][pool]) if c not in others)
+    cpu = lane.cpu if lane.cpu >= 0 else pool.place.cpu
+    if new and pool.opens(new) and not pool.runs(new, cpu, pinned=True):
+        raise Busy(
+            f"--exact needs more of the {pool.counters} counters of {pool.name} than are free, as "
+            f"other tools hold some{watchdog}. {_FEWER}"
+        )
 
 
 def admit(
@@ -27,7 +44,7 @@ def admit(
         ):
             raise Busy(
                 f"--exact needs more of the {pool.counters} counters of {pool.name} than are free"
-                f"{crowding}. Ask for fewer events, or leave out --exact to get estimates"
+                f"{crowding}. {_FEWER}"
             )
         bundles = lane.wants.get(claim, {}).get(pool, ())
         asked = members(bundles)

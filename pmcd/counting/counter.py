@@ -17,6 +17,7 @@ class Counter:
     estimated: bool  # whether time off the PMU may be estimated
     level: bool
     portable: bool
+    pinned: bool  # it was asked for with --exact
 
     @staticmethod
     def of(
@@ -25,18 +26,20 @@ class Counter:
         estimated: bool = False,
         level: bool = False,
         portable: bool = False,
+        pinned: bool = False,
         apart: Hashable = None,
     ) -> Counter:
         """Counters that differ in `apart` do not share descriptors."""
-        key = (tuple(encoding.key for encoding in encodings), estimated, level, apart)
-        return _known.setdefault(key, Counter(encodings, estimated, level, portable))
+        key = (tuple(encoding.key for encoding in encodings), estimated, level, pinned, apart)
+        return _known.setdefault(key, Counter(encodings, estimated, level, portable, pinned))
 
-    def set_apart(self, apart: Hashable) -> Counter:
+    def set_apart(self, apart: Hashable, *, pinned: bool) -> Counter:
         return Counter.of(
             self.encodings,
             estimated=self.estimated,
             level=self.level,
             portable=self.portable,
+            pinned=pinned,
             apart=apart,
         )
 

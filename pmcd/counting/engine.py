@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from pmcd.counting.admission import admit
+from pmcd.counting.admission import admit, prove_pins
 from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Counter
 from pmcd.counting.kernel import Kernel
 from pmcd.counting.lane import Lane
 from pmcd.counting.lanes import Lanes
 from pmcd.counting.planning import has_room_again, make_plans, prove
-from pmcd.counting.pool import Pool
+from pmcd.counting.pool import USUAL_BREAKPOINTS, Pool
 from pmcd.counting.pools import Pools
 from pmcd.counting.view import View
 from pmcd.counting.wishes import Wishes
@@ -165,6 +165,8 @@ class Engine:
         first_plans = {pool: self._plans(pool) for pool in pools}
         for pool, plans in first_plans.items():
             check(pool, plans)
+            if not self.kernel.heirlooms.unclaimed:
+                prove_pins(claim, pool, lanes, self._watchdog())
         if pools and not scope.task:
             self._check_descriptors(claim, lanes)
             for lane in lanes:
@@ -311,7 +313,7 @@ class Engine:
         ]
         with suppress(BlockingIOError):
             os.eventfd_read(self.lanes.alarm)
-            broken += [lane for lane in self.lanes if lane.clear_faults()]
+            broken += [lane for lane in self.lanes if lane.clear_faults() or lane.offline]
         if broken:
             self._settle((), broken)
 
@@ -335,6 +337,8 @@ class Engine:
         return " (the NMI watchdog takes one; see kernel.nmi_watchdog)" if on else ""
 
     def _crowding(self, pool: Pool) -> str:
+        if pool.kind is Kind.BREAKPOINT and pool.counters < USUAL_BREAKPOINTS:
+            return ", as other tools hold some"
         return f", as other tools hold some{self._watchdog()}" if pool.lessons else ""
 
     def _describe(self, pool: Pool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Bundle, Counter
 from pmcd.counting.kernel import Kernel
 from pmcd.counting.lane import demands_on
-from pmcd.counting.pool import BreakpointPool, Pool
+from pmcd.counting.pool import USUAL_BREAKPOINTS, BreakpointPool, Pool
 from pmcd.counting.pools import Pools
 from pmcd.counting.wishes import Wishes
 from pmcd.events import constraints
@@ -21,7 +21,6 @@ from pmcd.events.machine import Machine
 from pmcd.multiplex.planner import arrange, members, plan
 from pmcd.scope import Scope
 
-_USUAL_BREAKPOINTS = 4
 _MOST_COMPARED = 64
 
 
@@ -63,10 +62,10 @@ def forecast(catalogue: Catalogue, bundles: list[tuple[Event, ...]]) -> dict[str
     for _, wants, counters in wishes.by_cpu():
         for pool in filter(None, wants.keys() - plans.keys()):
             if isinstance(pool, BreakpointPool):
-                pool.counters = _USUAL_BREAKPOINTS
+                pool.counters = USUAL_BREAKPOINTS
                 if kernel.counts_cpus:
                     pool.count_registers(0)
-                    pool.counters = max(pool.counters, _USUAL_BREAKPOINTS)
+                    pool.counters = max(pool.counters, USUAL_BREAKPOINTS)
             demands = demands_on(pool, {claim: wants})
             made = plan(demands, pool.budget(demands, None, scoped=False))
             own = made.shares()

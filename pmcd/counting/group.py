@@ -94,6 +94,7 @@ class Group:
         leader: Encoding | None = None,
         slot: list[list[int]] | None = None,
         armed: bool = False,
+        migrates: bool = False,
         **flags: bool,
     ) -> None:
         """With `slot`, it borrows those breakpoint descriptors instead of opening any."""
@@ -117,7 +118,9 @@ class Group:
             leaders = [fds[0] for fds in self._copies]
             kinds = len(bundle[0].encodings)
             self.handle = checked(
-                lib.pmc_group_create(ground.lane, leaders, len(leaders), kinds, armed, target)
+                lib.pmc_group_create(
+                    ground.lane, leaders, len(leaders), kinds, armed, migrates, target
+                )
             )
             self._attach(dict(zip(bundle, self._copies[0][-len(bundle) :], strict=True)))
             if adopted:

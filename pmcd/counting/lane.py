@@ -6,6 +6,7 @@ import errno
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pmcd.counting.claim import Claim
@@ -35,17 +36,24 @@ def demands_on(pool: Pool, wanted: Mapping[Claim, Wants]) -> list[Demand[Counter
         for bundle in wants.get(pool, ())
     ]
     # A PMU runs one group under a leader that it demands, so all of those are one bundle.
-    led = members(d.bundle for d in demands if d.bundle[-1].encoding.leader and not d.exact)
-    return [
-        Demand(led, d.user, d.ordinary) if not d.exact and d.bundle[-1] in led else d
-        for d in demands
-    ]
+    led: dict[Counter, Bundle] = {}
+    for bundle in (demand.bundle for demand in demands if demand.bundle[-1].encoding.leader):
+        merged = members([led.get(bundle[0], ()), bundle])
+        led[bundle[0]] = tuple(sorted(merged, key=lambda counter: bool(counter.encoding.leader)))
+    return [replace(d, bundle=led[d.bundle[0]]) if d.bundle[0] in led else d for d in demands]
 
 
 class Lane:
     def __init__(
-        self, kernel: Kernel, worker: Any, places: Sequence[Place], *, before_exec: bool = False
+        self,
+        kernel: Kernel,
+        worker: Any,
+        places: Sequence[Place],
+        online: Any,
+        *,
+        before_exec: bool = False,
     ) -> None:
+        """`online` is the path of the list of online CPUs, as a C string."""
         self.worker = worker
         self.cpu = places[0].cpu
         self.scoped = places[0].pid != -1
@@ -53,7 +61,7 @@ class Lane:
         self.layouts: dict[Pool, Layout] = {}
         self.errors: dict[Pool | None, OSError] = {}  # of the last `grow`
         self.offline = False
-        handle = checked(lib.pmc_lane_create(worker, not self.scoped))
+        handle = checked(lib.pmc_lane_create(worker, not self.scoped, self.cpu, online))
         self._ground = Ground(kernel, handle, places, before_exec)
         self._house = House(self._ground)
         self._why_unplaced: dict[Pool, str] = {}
@@ -117,7 +125,7 @@ class Lane:
                 kind = PackedLayout
             self.layouts[pool] = kind(self._ground, pool)
         pins = pool.kind is not Kind.BREAKPOINT
-        pinned = [b for c, w in self.wants.items() if c.exact and pins for b in w.get(pool, ())]
+        pinned = [demand.bundle for demand in self.demands(pool) if demand.exact and pins]
         self.layouts[pool].shrink(plan, pinned)
         self._why_unplaced[pool] = why_unplaced
         if pool.kind is Kind.BREAKPOINT:

@@ -29,6 +29,7 @@ class Lanes:
         self.cpu_workers = tuple(self._workers.values())
         for index, worker in enumerate(self.cpu_workers):
             lib.pmc_worker_guard(self.cpu_workers[index - 1], worker)
+        self._online = ffi.new("char[]", bytes(topology.online_list))
         self._lanes: dict[object, Lane] = {}
         self._cgroups: dict[int, int] = {}
 
@@ -65,7 +66,7 @@ class Lanes:
                 place = Place(
                     cpu, self._cgroups[scope.cgroup.birth], cgroup=True, owner=scope.cgroup.birth
                 )
-            self._lanes[cgroup, cpu] = Lane(self._kernel, self._workers[cpu], [place])
+            self._lanes[cgroup, cpu] = Lane(self._kernel, self._workers[cpu], [place], self._online)
         return self._lanes[cgroup, cpu]
 
     def for_threads(self, claim: Claim) -> Lane:
@@ -76,7 +77,7 @@ class Lanes:
         ]
         worker = checked(lib.pmc_worker_create(-1, self.alarm))
         lane = self._lanes[worker] = Lane(
-            self._kernel, worker, places, before_exec=scope.before_exec
+            self._kernel, worker, places, self._online, before_exec=scope.before_exec
         )
         return lane
 

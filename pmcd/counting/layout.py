@@ -16,6 +16,7 @@ from pmcd.counting.group import Ground, Group, OpenFailed, close_copies, open_co
 from pmcd.counting.house import House
 from pmcd.counting.kernel import checked
 from pmcd.counting.pool import Pool, mode_of
+from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.multiplex.planner import Plan, members
 from pmcd.native._loop import ffi, lib
 
@@ -114,7 +115,13 @@ class Layout:
     def _group(self, bundle: Bundle, armed: bool) -> Group:
         key = self._key(bundle)
         if key not in self._groups:
-            self._groups[key] = Group(self._ground, bundle, armed=armed, pinned=key[1])
+            self._groups[key] = Group(
+                self._ground,
+                bundle,
+                armed=armed,
+                migrates=self._pool.kind in OF_A_PACKAGE,
+                pinned=key[1],
+            )
         return self._groups[key]
 
     def _rotate(self, turns: list[list[Group]], first: int | None) -> None:

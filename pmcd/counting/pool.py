@@ -19,6 +19,7 @@ from pmcd.native._loop import lib
 MANY = 64  # a PMU that takes this many copies of an event has no limit to speak of
 MAX_REMEMBERED = 20_000
 MAX_CYCLES_PER_NS = 20
+USUAL_BREAKPOINTS = 4
 WRITE, EXECUTE = 2, 4  # kinds of breakpoint
 _REFERENCES = ("cycles", "instructions")
 
@@ -26,6 +27,11 @@ _REFERENCES = ("cycles", "instructions")
 def mode_of(counter: Counter) -> tuple[bool, bool, bool]:
     encoding = counter.encoding
     return encoding.exclude_user, encoding.exclude_kernel, encoding.exclude_hv
+
+
+def _past_learning(counters: Bundle) -> bool:
+    """One counter cannot be split, and pinned ones take their room from other tools."""
+    return len(counters) < 2 or all(counter.pinned for counter in counters)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,23 +78,29 @@ class Pool:
     def fits(self, counters: Bundle) -> bool:
         if len(counters) > MANY and self.counters < MANY:
             return False
-        if self.lessons and len(counters) > 1:
+        if self.lessons and not _past_learning(counters):
             cost, present = self.cost_of(counters), set(counters)
             if any(cost >= lesson.cost and lesson.free <= present for lesson in self.lessons):
                 return False
         return self.counters >= MANY or self.opens(counters)
 
-    def runs(self, counters: Bundle, cpu: int) -> bool:
+    def runs(self, counters: Bundle, cpu: int, *, pinned: bool = False) -> bool:
         """Whether these get onto a CPU's PMU right now, beside what is on it."""
         with self._kernel.scratch() as fds:
-            for counter in counters:
-                fds.append(self._kernel.open(counter.encoding, Place(cpu), *fds[:1]))
+            fds.append(self._kernel.open(counters[0].encoding, Place(cpu), pinned=pinned))
+            for counter in counters[1:]:
+                fds.append(self._kernel.open(counter.encoding, Place(cpu), fds[0]))
             checked(lib.pmc_enable(fds[0]))
-            return bool(self._kernel.peek(fds[0], leads=True).running)
+            try:
+                return bool(self._kernel.peek(fds[0], leads=True).running)
+            except OSError as error:
+                if error.errno != errno.ENODATA:
+                    raise
+                return False
 
     def learn(self, counters: Bundle, cpu: int) -> bool:
         """Notes that these do not run together. False if that changes no plan."""
-        if len(counters) < 2 or not self.fits(counters):
+        if _past_learning(counters) or not self.fits(counters):
             return False
         free = frozenset(counter for counter in counters if not self.cost(counter))
         self.lessons.append(Lesson(counters, cpu, free, self.cost_of(counters)))
@@ -156,6 +168,21 @@ class Pool:
             cost=cost,
             references=tuple(filter(None, references)),
         )
+
+    def led_group(self, bundle: Bundle) -> Bundle:
+        """If a bundle needs Intel's `slots`: that, with all the metrics that it leads.
+
+        They take no counter, and with all of them there nobody's request changes the group.
+        """
+        keys = {(counter.encoding.leader or counter.encoding).key for counter in bundle}
+        metrics = [c for c in (*self._generics.values(), *bundle) if c.encoding.leader]
+        for leader in filter(None, (counter.encoding.leader for counter in metrics)):
+            if leader.key in keys:
+                led = (
+                    c for c in metrics if c.encoding.leader and c.encoding.leader.key == leader.key
+                )
+                return members([(Counter.of((leader,), estimated=True, portable=True), *led)])
+        return ()
 
     def references_among(self, counters: Sequence[Counter]) -> list[Counter | None]:
         """Cycles and instructions, each in the widest mode that is there."""

@@ -68,7 +68,13 @@ class Pools:
         )
 
     def _generics(self, pmu: str) -> Iterator[tuple[str, Counter]]:
-        for name in _GENERICS:
+        metrics = [
+            n for n in self._catalogue.machine.pmus[pmu].event_names if n.startswith("topdown-")
+        ]
+        for name in (
+            *_GENERICS,
+            *(f"{pmu}/{n}/{m}" for n in sorted(metrics) for m in ("u", "k", "uk")),
+        ):
             try:
                 ((event,),) = self._catalogue.resolve([name])
             except Error:  # a PMU that cannot tell the modes apart

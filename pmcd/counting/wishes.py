@@ -156,10 +156,9 @@ class Wishes:
         """Makes each bundle one that opens."""
         for wish in wishes:
             wish.bundle = members([tuple(counter for _, counter in wish.events)])
-            if leader := next(filter(None, (c.encoding.leader for c in wish.bundle)), None):
-                slots = Counter.of((leader,), estimated=True, portable=True)
-                others = sorted(wish.bundle, key=lambda c: c.encoding.leader is not None)
-                wish.bundle = members([(slots, *others)])
+            if led := pool.led_group(wish.bundle):
+                others = (counter for counter in wish.bundle if counter not in led)
+                wish.bundle = (led[0], *others, *led[1:])
         asked = members(wish.bundle for wish in wishes)
         for wish in wishes:
             indexes = [index for index, _ in wish.events]
@@ -205,8 +204,7 @@ class Wishes:
             together = wish.bundle if len(wish.bundle) > 1 and not led else None
             # A counter cannot move to a pinned group without losing a moment of others' counts.
             if self._claim.exact or (together and not packed):
-                apart = (self._claim.exact, together)
-                copies = {counter: counter.set_apart(apart) for counter in wish.bundle}
+                copies = {c: c.set_apart(together, pinned=self._claim.exact) for c in wish.bundle}
                 wish.bundle = tuple(copies.values())
                 wish.events = [(index, copies[counter]) for index, counter in wish.events]
 

@@ -147,7 +147,10 @@ class Journal:
             measurement.public, *ticked = map(measurement.table, split(public, size))
             measurement.at_tick = ticked[0] if ticked else None
         checkpointed = measurement.public
-        mend(measurement, saved["chains"], self.store, self.batch)
+        try:
+            mend(measurement, saved["chains"], self.store, self.batch)
+        except Error as error:
+            log.error("%s: its last intervals cannot be recovered: %s", measurement.label, error)
         # After a power cut, the files may each have been cut off at a different time.
         total = measurement.table(measurement.final)
         if (

@@ -48,6 +48,7 @@ class Ledger:
         self.running: dict[int, Measurement] = {}
         self.changed = trio.Event()  # set and replaced when one starts or ends
         self.streamed: defaultdict[int, float] = defaultdict(float)  # values a second, by user
+        self._ending: dict[Measurement, trio.Event] = {}
         self._by_id: dict[int, Measurement] = {}
         self._by_owner: defaultdict[int, dict[str, Measurement]] = defaultdict(dict)
         # One user's many requests wait for each other, and only one of them for other users'.
@@ -164,6 +165,8 @@ class Ledger:
         """Returns why its result could not be stored yet, if so."""
         run = measurement.run
         if not run:
+            if measurement in self._ending:
+                await self._ending[measurement].wait()
             return ""
         if note_escape(measurement):
             why = why or _ESCAPED
@@ -172,15 +175,18 @@ class Ledger:
         self._close_run(measurement, run)
         if measurement.kept:  # in one batch with its last intervals
             self.journal.save(measurement, running=False)
-        with trio.CancelScope(shield=True):
-            await self._let_go(run.claim)
-            self._announce()
-            if measurement.kept:
-                try:
+        self._ending[measurement] = trio.Event()
+        try:
+            with trio.CancelScope(shield=True):
+                await self._let_go(run.claim)
+                self._announce()
+                if measurement.kept:
                     await self.journal.flush(durable=True)
-                except Error as error:
-                    return str(error)
-                self.journal.drop_checkpoints(measurement)
+                    self.journal.drop_checkpoints(measurement)
+        except Error as error:
+            return str(error)
+        finally:
+            self._ending.pop(measurement).set()
         return ""
 
     async def release(self, measurements: list[Measurement]) -> None:
@@ -215,6 +221,8 @@ class Ledger:
             self.journal.forget(measurement.key)
             self.journal.batch.remove.append(measurement.key)
             await self.journal.flush(durable=True)
+            while await self.journal.maintain():  # gives the space back
+                pass
 
     async def _equip(
         self, measurement: Measurement, run: Run, caller: Caller, usage: Usage

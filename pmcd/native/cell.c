@@ -1,11 +1,15 @@
 /* Lanes and cells: where deltas become totals. Every moment of a cell is running, off or lost. */
 #include "internal.h"
 
-struct pmc_lane *pmc_lane_create(struct pmc_worker *worker, bool steady)
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct pmc_lane *pmc_lane_create(struct pmc_worker *worker, bool steady, int cpu, const char *online)
 {
     struct pmc_lane *lane = malloc(sizeof *lane);
     if (lane)
-        *lane = (struct pmc_lane){.worker = worker, .steady = steady};
+        *lane = (struct pmc_lane){.worker = worker, .steady = steady, .cpu = cpu, .online = online};
     return lane;
 }
 
@@ -106,6 +110,27 @@ void cell_credit(struct pmc_cell *cell, struct pmc_delta delta)
     }
 }
 
+/* A CPU that has come online is missed from then on, before Python has heard of it. */
+static bool still_offline(struct pmc_lane *lane, uint64_t since)
+{
+    if (lane->seen_offline >= since)
+        return true;
+    char list[4096] = "", *at = list;
+    int fd = open(lane->online, O_RDONLY | O_CLOEXEC);
+    bool listed = fd < 0 || read(fd, list, sizeof list - 1) <= 0;
+    close(fd);
+    while (!listed && *at >= '0' && *at <= '9') {
+        long first = strtol(at, &at, 10), last = *at == '-' ? strtol(at + 1, &at, 10) : first;
+        listed = first <= lane->cpu && lane->cpu <= last;
+        at += *at == ',';
+    }
+    if (listed)
+        eventfd_write(lane->worker->alarm, 1);
+    else
+        lane->seen_offline = since;
+    return !listed;
+}
+
 /* Accounts for the time up to now as time in which no group counted the cell. */
 void cell_wait(struct pmc_cell *cell, uint64_t since)
 {
@@ -113,6 +138,8 @@ void cell_wait(struct pmc_cell *cell, uint64_t since)
     uint64_t clock = lane_clock(lane, since);
     if (cell->rotor)
         rotor_refer(cell->rotor, since);
+    if (cell->idle == PMC_OFFLINE && !still_offline(lane, since))
+        cell->idle = PMC_LOST;
     if (cell->idle == PMC_WAITING && lane->clock && lane->clock->group) {
         cell_credit(cell, (struct pmc_delta){.stamp = since, .off = excess(clock, cell->mark)});
     } else {

@@ -10,7 +10,8 @@ enum { READ_TRIES = 200 };
 #define STALL (20 * MILLISECOND) /* longer than a step of the coarsest scheduler clock */
 
 struct pmc_group *pmc_group_create(struct pmc_lane *lane, const int *leaders, uint32_t count,
-                                   uint32_t kinds, bool armed, const struct pmc_attr *target)
+                                   uint32_t kinds, bool armed, bool migrates,
+                                   const struct pmc_attr *target)
 {
     struct pmc_group *group = malloc(sizeof *group);
     int *copy = calloc(count, sizeof *copy);
@@ -21,7 +22,7 @@ struct pmc_group *pmc_group_create(struct pmc_lane *lane, const int *leaders, ui
     }
     *group = (struct pmc_group){.lane = lane, .copies = count, .kinds = kinds, .armed = armed,
                                 .leaders = memcpy(copy, leaders, count * sizeof *copy),
-                                .retargets = target != NULL, .stamp = now_ns()};
+                                .migrates = migrates, .retargets = target != NULL, .stamp = now_ns()};
     if (target)
         group->target = *target;
     worker_lock(lane->worker);
@@ -47,6 +48,8 @@ void group_fail(struct pmc_group *group, int fault)
     if (group->fault)
         return;
     group->fault = fault;
+    if (fault == ENODEV)
+        group->lane->unplugged_at = now_ns();
     ring_rest(group);
     for (uint32_t i = 0; i < group->size; i++) {
         struct pmc_cell *cell = group->members[i].cell;
@@ -161,6 +164,20 @@ static void salvage(struct pmc_group *group, const struct pmc_reading *leader, u
     }
 }
 
+/* A group of one looks the same when it is dissolved, so the lane's clock is asked. */
+static bool unplugged(struct pmc_group *group, const struct pmc_reading *reading)
+{
+    struct pmc_lane *lane = group->lane;
+    if (reading->count > 1 || !group->on || group->rotor || group->migrates || lane->cpu < 0)
+        return false;
+    if (!lane->clock || lane->clock->group == group)
+        return false;
+    struct pmc_group *clock = lane->clock->group;
+    if (clock)
+        group_sync(clock, now_ns());
+    return clock ? clock->fault == ENODEV : lane->unplugged_at > group->stamp;
+}
+
 static void group_read(struct pmc_group *group)
 {
     uint64_t words[READING_WORDS];
@@ -171,7 +188,7 @@ static void group_read(struct pmc_group *group)
         ring_drain(group, reading);
     if (group->fault)
         return;
-    if (!fault && !group_apply(group, reading, stamp)) {
+    if (!fault && (unplugged(group, reading) || !group_apply(group, reading, stamp))) {
         salvage(group, reading, stamp);
         fault = ENODEV;
     }

@@ -69,6 +69,9 @@ struct pmc_worker {
 struct pmc_lane {
     struct pmc_worker *worker;
     struct pmc_cell *clock;
+    const char *online;
+    uint64_t seen_offline, unplugged_at;
+    int cpu;
     bool steady;
 };
 
@@ -115,7 +118,7 @@ struct pmc_ring {
     uint64_t period, samples;
     uint32_t budget;
     uint64_t phase_at, phase, tries; /* when to start it next; how late after that it started */
-    bool ticking, drifted;
+    bool ticking, drifted, overflowed;
 };
 
 struct pmc_group {
@@ -126,7 +129,7 @@ struct pmc_group {
     uint32_t copies, kinds, size;
     struct pmc_member *members;
     struct pmc_attr target;
-    bool on, armed, retargets;
+    bool on, armed, migrates, retargets;
     int fault;
     uint64_t running, off, leader_value; /* as last read */
     uint64_t stamp, moved_at;
@@ -197,6 +200,7 @@ struct pmc_ticker {
     _Atomic uint64_t harvested; /* the first row not handed out yet */
     uint64_t skipped;
     uint64_t *due; /* each account's next boundary */
+    bool *unborn;  /* and whether it is left out, as of the last harvest */
     struct pmc_total *rows, *previous;
     struct pmc_tap *taps;
     bool begun, at_start, lossless, finished;

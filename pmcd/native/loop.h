@@ -34,8 +34,9 @@ void pmc_worker_check(struct pmc_worker *, uint64_t since);
 /* Takes the one reading that all its public views share. */
 void pmc_worker_publish(struct pmc_worker *);
 
-/* A `steady` lane's clock never rests: it is a whole CPU's. */
-struct pmc_lane *pmc_lane_create(struct pmc_worker *, bool steady);
+/* A `steady` lane's clock never rests: it is a whole CPU's. `cpu` is -1 for a task. `online` is
+ * the file that lists the online CPUs, and must outlive the lane. */
+struct pmc_lane *pmc_lane_create(struct pmc_worker *, bool steady, int cpu, const char *online);
 void pmc_lane_destroy(struct pmc_lane *);
 /* The cell, in a software group, that times the lane's waiting cells. */
 void pmc_lane_set_clock(struct pmc_lane *, struct pmc_cell *);
@@ -56,9 +57,11 @@ void pmc_cell_set_idle(struct pmc_cell *, enum pmc_idle);
 
 /* `leaders` are disabled copies of one group, to be summed: one for each thread, on each of
  * `kinds` kinds of core. The kernel itself enables an `armed` group, at exec. Groups with a
- * `target` share a breakpoint's descriptors, and point them at it to run. */
+ * `target` share a breakpoint's descriptors, and point them at it to run. One that `migrates`
+ * goes on counting when its CPU goes offline. */
 struct pmc_group *pmc_group_create(struct pmc_lane *, const int *leaders, uint32_t count,
-                                   uint32_t kinds, bool armed, const struct pmc_attr *target);
+                                   uint32_t kinds, bool armed, bool migrates,
+                                   const struct pmc_attr *target);
 void pmc_group_destroy(struct pmc_group *);
 /* `fds` are members of the first copy, and may include its leader. */
 int pmc_group_attach(struct pmc_group *, const int *fds, struct pmc_cell *const *cells,

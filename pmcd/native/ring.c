@@ -129,7 +129,7 @@ void ring_drain(struct pmc_group *group, const struct pmc_reading *until)
         return;
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
     uint64_t tail = ring->page->data_tail;
-    bool was_full = head - tail + 2 * sample_size(group) > ring->page->data_size;
+    ring->overflowed |= head - tail + 2 * sample_size(group) > ring->page->data_size;
     bool dropped = false;
     uint64_t earliest = NEVER, taken = 0;
     uint64_t spare[RECORD_WORDS];
@@ -162,9 +162,11 @@ void ring_drain(struct pmc_group *group, const struct pmc_reading *until)
     /* Each time the CPU's events are rescheduled, the timer restarts a little later. */
     if (taken >= 4 && earliest > ring->phase + ring->period / 8)
         ring->drifted = true;
-    if (until && was_full && !group->fault && leader_lagged(group, until))
+    if (until && ring->overflowed && !group->fault && leader_lagged(group, until))
         give_up(group, until);
-    if (!until && !group->fault && (was_full || tail < head))
+    if (until)
+        ring->overflowed = false;
+    else if (!group->fault && (ring->overflowed || tail < head))
         group_sync(group, now_ns());
 }
 

@@ -1,21 +1,10 @@
 /* Writes the tables that go on the wire. pmcd/protocol/table.py reads them. */
 #include "internal.h"
-
-#define ABSENT UINT64_MAX
-
-struct header {
-    uint64_t end, elapsed, cycles, skipped, flags;
-};
-enum { IRREGULAR = 1, HAS_GAP = 2 };
-
-struct sum {
-    uint64_t value, value_high, raw, raw_high;
-    double running, off, lost, unseen, spread;
-};
+#include "row.h"
 
 size_t pmc_view_table_size(const struct pmc_view *view)
 {
-    return sizeof(struct header) + view->events * (sizeof(struct sum) + view->columns * sizeof(uint64_t));
+    return row_size(&(struct pmc_shape){.events = view->events, .cpus = view->columns});
 }
 
 uint64_t unix_offset(void)

@@ -21,6 +21,7 @@ static uint64_t boundary(const struct pmc_ticker *ticker, uint64_t row)
 static void release(struct pmc_ticker *ticker)
 {
     free(ticker->due);
+    free(ticker->unborn);
     free(ticker->rows);
     free(ticker->previous);
     free(ticker->taps);
@@ -38,11 +39,12 @@ struct pmc_ticker *pmc_ticker_create(struct pmc_view *view, uint64_t origin, uin
         .view = view, .origin = origin, .period = period, .capacity = capacity,
         .harvested = from_start, .begun = from_start, .at_start = from_start, .lossless = lossless,
         .due = calloc(count, sizeof *ticker->due),
+        .unborn = calloc(count, sizeof *ticker->unborn),
         .rows = calloc(count * capacity, sizeof *ticker->rows),
         .previous = calloc(count, sizeof *ticker->previous),
         .taps = calloc(view->section_count + 1, sizeof *ticker->taps),
     };
-    if (!ticker->due || !ticker->rows || !ticker->previous || !ticker->taps) {
+    if (!ticker->due || !ticker->unborn || !ticker->rows || !ticker->previous || !ticker->taps) {
         release(ticker);
         return NULL;
     }
@@ -100,7 +102,7 @@ uint64_t tap_serve(struct pmc_tap *tap, uint64_t now)
     bool reads = false, due = now >= tap->due;
     for (uint32_t i = tap->section->first; i < tap->section->end && (due || !reads); i++) {
         struct pmc_cell *cell = ticker->view->accounts[i].cell;
-        if (ring_serves(ticker, cell))
+        if (ring_serves(ticker, cell) || ticker->view->accounts[i].total.unborn)
             continue;
         reads = true;
         if (due && now >= ticker->due[i])
@@ -127,8 +129,9 @@ static uint64_t gather(struct pmc_ticker *ticker)
             struct pmc_cell *cell = view->closed ? NULL : view->accounts[i].cell;
             if (cell && cell->group && cell->group != drained)
                 ring_drain(drained = cell->group, NULL);
-            if (cell && ticker->due[i] + GRACE <= now)
+            if (cell && (ticker->due[i] + GRACE <= now || view->accounts[i].total.unborn))
                 cell_sync(cell, now);
+            ticker->unborn[i] = view->accounts[i].total.unborn;
             open = min_u64(open, ticker->due[i]);
         }
         if (!view->closed)
@@ -139,10 +142,12 @@ static uint64_t gather(struct pmc_ticker *ticker)
 
 static bool complete(const struct pmc_ticker *ticker, uint64_t row)
 {
-    const struct pmc_total *totals = row_at(ticker, row);
+    struct pmc_total *totals = row_at(ticker, row);
     uint64_t end = boundary(ticker, row);
     for (uint32_t i = 0; i < ticker->view->count; i++)
-        if (totals[i].stamp < end)
+        if (ticker->unborn[i]) /* no thread wakes for a CPU that has never been online */
+            totals[i] = (struct pmc_total){.stamp = end, .unborn = true};
+        else if (totals[i].stamp < end)
             return false;
     return true;
 }

@@ -93,7 +93,7 @@ class Table:
     @property
     def span(self) -> tuple[float, float]:
         """From and to, in Unix seconds."""
-        return (self.end - self.elapsed) / 1e9, self.end / 1e9
+        return (self.end - self.elapsed) / 10**9, self.end / 10**9
 
     def cpus_of(self, event: int) -> Sequence[int]:
         width = len(self.per_cpu) // len(self.sums)

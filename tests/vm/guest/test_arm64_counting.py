@@ -8,19 +8,12 @@ from pathlib import Path
 import pytest
 
 from pmcctl import Busy, SpecError
-from tests.support.daemon import Daemon, eventually, states
+from tests.support.daemon import eventually, states
 from tests.support.users import ALICE
 from tests.vm.guest import hardware, perf
 
 LOOP = 10**7
 STARTUP = 200_000  # more than the instructions that it takes to start the loop
-
-
-@pytest.fixture(scope="module")
-def shared_daemon():
-    daemon = Daemon()
-    yield daemon
-    daemon.close()
 
 
 @pytest.fixture

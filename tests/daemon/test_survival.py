@@ -1,0 +1,133 @@
+"""Restarts, crashes and full disks, without systemd's store. tests/vm has those with it."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from pmcctl import DaemonGone, Error, NotFound
+from tests.support import needs
+from tests.support.daemon import PMCD, eventually, values
+from tests.support.users import ALICE
+
+pytestmark = [needs.machine, needs.breakpoints]
+KILLS = int(os.environ.get("PMC_TEST_KILLS", 12))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_measurements_survive_with_an_honest_gap(daemon, client, words, make_worker, number):
+    worker, doomed = make_worker(), make_worker()
+    machine = client.start([words.spec()], name="machine", record=0.01)
+    process = client.start([words.spec()], name="process", pid=worker.pid)
+    client.start(["cs"], name="orphan", pid=doomed.pid)
+    attached = client.start(["cs"])
+    stopped = client.start(["cpu-clock"], name="stopped").stop()
+    worker.do("write 0 100")
+    assert [m.snapshot().events[words.spec()] for m in (machine, process)] == [100, 100]
+    daemon.stop(number)
+    worker.do("write 0 5")
+    doomed.close()
+    daemon.start()
+    worker.do("write 0 20")
+
+    for measurement in (machine, process):
+        final = measurement.stop()
+        assert (final.counts[0].state, final.counts[0].value) == ("partial", 120)
+        assert [gap["reason"] for gap in final.gaps] == ["the daemon was not running"]
+    assert client.read("stopped").events == stopped.events
+    assert client.read("orphan").ended == "the process ended"
+    with pytest.raises(NotFound):
+        attached.snapshot()
+
+    rows = list(client.history("machine"))
+    assert sum(row.events[words.spec()] or 0 for row in rows) == 120
+    (hole,) = (row for row in rows if row.gaps)
+    assert hole.counts[0].state == "not-counted"
+    (whole,) = client.history("machine", total=True)
+    assert (whole.counts[0].state, whole.counts[0].value) == ("partial", 120)
+
+
+@needs.root
+def test_an_ordinary_users_measurement_keeps_its_owner_and_its_limits(daemon, worker):
+    daemon.run("start", "page-faults", user=ALICE)
+    worker.do("fault 30000")
+    eventually(lambda: values(daemon.json("read", user=ALICE))[0] >= 30000)
+    daemon.restart(signal.SIGKILL)
+    assert values(daemon.json("read", user=ALICE))[0] >= 30000
+    final = daemon.json("stop", user=ALICE)
+    assert final["events"][0]["state"] == "partial"
+    assert "per_cpu" not in final["events"][0]
+    assert final["gaps"]
+
+
+def test_kills_at_random_moments_leave_the_store_whole(daemon, words, worker):
+    chance, client, seen = random.Random(1), daemon.client(reconnect=0), 0
+    fine = client.start([words.spec(), "cs"], name="fine", record=0.005)
+    client.start(["cs", "faults"], name="coarse", record=1)
+    acknowledged = set()
+    for number in range(KILLS):
+        worker.begin(f"steady 1 {chance.randrange(50, 400)}")
+        delay = chance.uniform(0, 1.2) ** 2
+        killer = subprocess.Popen(["sh", "-c", f"sleep {delay}; kill -9 {daemon.process.pid}"])
+        with pytest.raises(DaemonGone):
+            for turn in range(10**6):
+                now = fine.snapshot().events[words.spec()]
+                assert now >= seen
+                seen = now
+                client.start(["cs"], name=f"{number}-{turn}")
+                acknowledged.add(f"{number}-{turn}")
+                client.stop(f"{number}-{turn}")
+                time.sleep(0.02)
+        killer.wait()
+        daemon.process.wait()
+        worker.finish()
+        daemon.start()
+        assert acknowledged <= {about["name"] for about in client.status()["measurements"]}
+    for name in ("fine", "coarse"):
+        final, rows = client.stop(name), list(client.history(name))
+        for event, value in final.events.items():
+            assert sum(row.events[event] or 0 for row in rows) == value
+
+
+@needs.root
+def test_a_full_disk_stops_no_counting_and_leaves_a_gap(make_daemon, tmp_path, words, worker):
+    mount = f'mount -t tmpfs -o size=4m none {tmp_path} && exec "$@"'
+    daemon = make_daemon(program=["unshare", "-m", "sh", "-c", mount, "sh", *PMCD], state=tmp_path)
+    client, filler = daemon.client(), f"/proc/{daemon.process.pid}/root{tmp_path}/filler"
+    measurement = client.start([words.spec(), "cpu-clock", "task-clock"], name="m", record=0.001)
+    subprocess.run(["dd", "if=/dev/zero", f"of={filler}"], capture_output=True)
+    worker.do("write 0 50")
+    eventually(lambda: client.status()["problems"])
+    with pytest.raises(Error, match=r"full|space"):
+        client.start(["cs"], name="refused")
+    worker.do("write 0 50")
+    (count, *_) = measurement.snapshot().counts
+    assert (count.state, count.value) == ("exact", 100)
+    os.unlink(filler)
+    eventually(lambda: not client.status()["problems"])
+    time.sleep(1)
+    reasons = [gap["reason"] for row in client.history("m") for gap in row.gaps]
+    assert any("full" in reason or "space" in reason for reason in reasons)
+
+
+def test_standing_measurements_follow_the_configuration(make_daemon, words, worker):
+    config = f"""
+        measurements.kept.events = ["{words.spec()}", "cycles:u", "NO_SUCH_EVENT"]
+        measurements.other.events = "cs, faults"
+    """
+    daemon = make_daemon(config)
+    worker.do("write 0 9")
+    assert values(daemon.json("read", "kept"))[0] == 9
+    assert "NO_SUCH_EVENT" in daemon.run("status").stdout
+    checked = subprocess.run([*PMCD, "--check", "--config", daemon.config], capture_output=True)
+    assert (checked.returncode, b"measurements.kept.events" in checked.stderr) == (1, True)
+
+    daemon.configure(f'measurements.kept.events = ["{words.spec()}", "cycles:u"]')
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: not daemon.json("read", "system/other")["running"])
+    assert values(daemon.json("read", "kept"))[0] == 9
+    daemon.restart()
+    assert values(daemon.json("read", "kept"))[0] == 9
