@@ -28,7 +28,7 @@ class Machine:
         self._memory = os.memfd_create("simulator")
         self.world = self.lib.sim_create(self._memory)
         assert self.world, os.strerror(ffi.errno)
-        self.world.speed = 1
+        self.top_speed = 1
         cpuinfo = machines.fake_machine(self.root, model, self.cpus, sockets=sockets)._cpuinfo
         machines.write(self.root / "proc", {"cpuinfo": cpuinfo, "cmdline": "quiet"})
         self.sysctl(perf_event_paranoid=2, perf_event_max_sample_rate=100_000, nmi_watchdog=0)
@@ -41,6 +41,7 @@ class Machine:
         if uncore:
             machines.add_uncore(self.sysfs, cpumask=format_cpus(firsts.values()))
             machines.add_energy(self.sysfs, cpumask=format_cpus(firsts.values()))
+        self._hybrid = {}  # Intel lists only the online CPUs of each kind
         self._add_pmus(counters, fixed=model.startswith("intel"))
 
     def close(self):
@@ -78,6 +79,7 @@ class Machine:
     def set_speed(self, speed):
         with self.locked() as world:
             world.speed = speed
+        self.top_speed = max(self.top_speed, speed)
 
     @contextmanager
     def still(self):
@@ -141,6 +143,11 @@ class Machine:
                 world.contexts[cpu].held, world.contexts[cpu].watchdog = counters, watchdog
                 self.lib.sim_schedule(world, cpu)
 
+    def never_rotate(self):
+        """Otherwise a trial group that does not fit may, by chance, displace one that does."""
+        with self.locked() as world:
+            world.rotation_ns = 2**62
+
     def online(self):
         return [cpu for cpu in self.cpus if self.world.contexts[cpu].online]
 
@@ -151,6 +158,9 @@ class Machine:
             else:
                 self.lib.sim_unplug(world, cpu)
             self.publish("devices/system/cpu/online", format_cpus(self.online()))
+            for index, folder in self._hybrid.items():
+                own = (c for c in self.online() if world.contexts[c].core == index)
+                _replace(folder / "cpus", format_cpus(own))
 
     def fail(self, call, error, *, after=0, times=1):
         with self.locked() as world:
@@ -215,6 +225,8 @@ class Machine:
                 continue
             self.world.pmus[index] = (type_, counters, False, fixed)
             own = folder / "cpus"
+            if folder.name.startswith("cpu_"):
+                self._hybrid[index] = folder
             for cpu in parse_cpus(own.read_text().strip()) if own.exists() else self.cpus:
                 self.world.contexts[cpu].core = index
         self.world.contexts[self.lib.SIM_OWN_CPU].core = self.world.contexts[self.cpus[0]].core

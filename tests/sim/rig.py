@@ -8,6 +8,9 @@ from pmcctl import Client
 from tests.sim.events import specs
 from tests.support.daemon import Daemon, eventually
 
+# A switch of turns is accounted for at the next one, and on a loaded machine it can be slow.
+SWITCH_MICROSECONDS = int(os.environ.get("SLACK", 100_000))
+
 _identity = threading.Lock()
 
 
@@ -93,8 +96,9 @@ class Tally:
         now = self.machine.work(self._work)
         self.truths = [self.machine.truth(event, self._work, now) for event in self.events]
         earlier = self.last.counts if self.last else snapshot.counts
-        for count, truth, before in zip(snapshot.counts, self.truths, earlier, strict=True):
-            shown = count.as_dict()
+        for index, count in enumerate(snapshot.counts):
+            shown, truth, before = count.as_dict(), self.truths[index], earlier[index]
+            assert (count.value or 0) >= self._least(snapshot, index), (shown, truth)
             assert (count.value or 0) >= (before.value or 0), (shown, before)
             assert (count.raw or 0) <= sum(truth.values()), (shown, truth)
             if count.state == "exact":
@@ -108,6 +112,13 @@ class Tally:
                 assert (count.value is None) == (count.state == "not-counted"), shown
         self.last = snapshot
         return snapshot
+
+    def _least(self, snapshot, index):
+        """All but what can have occurred in the time that the daemon admits it did not count."""
+        total = snapshot.table.sums[index]
+        rate = max(self.machine.rate(self.events[index], context) for context in self._work)
+        unwatched = (total.off + total.lost) / 1000 + SWITCH_MICROSECONDS * len(self._work)
+        return sum(self.truths[index].values()) - rate * self.machine.top_speed * unwatched
 
     def states(self):
         return [count.state for count in self.read().counts]

@@ -1,7 +1,6 @@
 /* Which groups are on the counters, and what they count there, as in kernel/events/core.c. */
 #include "internal.h"
 
-enum { ROTATION_NS = 4000000 };
 enum { INSTRUCTIONS = 1, CYCLES = 2, REF_CYCLES = 4, SLOTS_COUNTER = 8, FIRST_METRIC = 16 };
 
 static uint32_t special_counter(const struct sim_attr *attr)
@@ -149,7 +148,7 @@ static void advance(struct sim_world *w, int cpu, uint64_t now)
     uint64_t speed = cpu == SIM_OWN_CPU ? 1 : host->online * w->speed;
     while (host->now < now) {
         if (host->rotate_at <= host->now)
-            host->rotate_at = host->now - host->now % ROTATION_NS + ROTATION_NS;
+            host->rotate_at = host->now - host->now % w->rotation_ns + w->rotation_ns;
         bool contended = host->contended || (task >= 0 && w->contexts[task].contended);
         uint64_t until = contended && host->rotate_at < now ? host->rotate_at : now;
         uint64_t work = (until / 1000 - host->now / 1000) * speed;

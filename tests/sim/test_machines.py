@@ -8,7 +8,7 @@ import pytest
 
 from pmcd.errors import NotFound, OverLimit, Unavailable
 from tests.machines import ATOM_TYPE, ENERGY_TYPE, UNCORE_TYPE
-from tests.sim.events import FAULTS, KERNEL, PORTABLE, RAW, USER, Event, raw, specs
+from tests.sim.events import FAULTS, HARDWARE, KERNEL, PORTABLE, RAW, USER, Event, raw, specs
 from tests.sim.rig import assert_near_truth, recovered, steady_span
 from tests.support import needs
 from tests.support.daemon import eventually
@@ -152,6 +152,47 @@ def test_likwid_a_process_that_moves_between_kinds_of_core_is_exact(make_rig, wo
         assert (count.state, count.value) == ("exact", truth)
 
 
+def test_likwid_a_hybrid_cpu_that_comes_online_later_is_counted(make_rig):
+    rig = make_rig("intel-alderlake", 4, prepare=lambda machine: machine.set_online(3, False))
+    measurement = rig.root.start(["l2cache-access:u", FAULTS.spec])
+    rig.machine.set_online(3, True)
+    eventually(lambda: 3 in measurement.snapshot().counts[1].per_cpu)
+    assert measurement.snapshot().counts[0].state == "partial"
+    assert recovered(measurement, cpu=3)
+
+
+def test_codecarbon_a_package_that_comes_online_later_is_not_left_out_silently(make_rig):
+    def prepare(machine):
+        machine.set_online(1, False)
+        machine.publish("bus/event_source/devices/power/cpumask", "0")
+
+    rig = make_rig("intel-sapphirerapids", 2, sockets=2, uncore=True, prepare=prepare)
+    measurement = rig.root.start([PACKAGE.spec, FAULTS.spec])
+    rig.machine.publish("bus/event_source/devices/power/cpumask", "0,1")
+    rig.machine.set_online(1, True)
+    eventually(lambda: 1 in measurement.snapshot().counts[1].per_cpu)
+    assert measurement.snapshot().counts[0].state == "partial"
+
+
+def test_hybrid_cores_rotate_on_their_own_counters(make_rig, worker):
+    rig = make_rig("intel-alderlake", 2)
+    machine = rig.machine
+    machine.world.pmus[2].counters = 2
+    names = ["branches", "branch-misses", "cache-references", "cache-misses"]
+    big = [
+        Event(f"{n}:u", HARDWARE, RAW << 32 | c) for n, c in zip(names, (4, 5, 2, 3), strict=True)
+    ]
+    small = [event._replace(config=ATOM_TYPE << 32 | event.config & 0xFF) for event in big]
+    with rig.root.start(specs(big), cpus=[0]) as on_big:
+        assert {count.state for count in on_big.snapshot().counts} == {"exact"}
+        with rig.root.start(specs(big), cpus=[1]) as on_small:
+            assert_near_truth(machine, steady_span(on_small, 0.1), small, [1])
+        assert {count.state for count in on_big.snapshot().counts} == {"exact"}
+    machine.run(worker.pid, 1)
+    process = rig.root.start(specs(big), pid=worker.pid)
+    assert_near_truth(machine, steady_span(process, 0.1), small, [machine.task(worker.pid)])
+
+
 @pytest.fixture
 def server(make_rig):
     rig = make_rig("intel-sapphirerapids", 4, sockets=2, uncore=True)
@@ -189,6 +230,25 @@ def test_codecarbon_each_package_counts_once_as_its_cpumask_moves(server):
     machine.set_online(2, True)
     server.root.start(FAULTS.spec).stop()
     first.assert_exact()
+
+
+def test_perfspect_uncore_events_that_take_turns_are_not_inflated(server):
+    machine = server.machine
+    packages = [machine.package(0), machine.package(1)]
+    events = [
+        Event(f"uncore_imc_0/event={n}/", UNCORE_TYPE, n, USER | KERNEL) for n in range(2, 12)
+    ]
+    first = server.count(events[:6], contexts=packages)
+    second = server.count(events[3:], contexts=packages)
+    machine.set_speed(1)
+    for tally in (first, second):
+        assert_near_truth(machine, steady_span(tally.measurement, 0.1), tally.events, packages)
+        tally.read()
+    machine.set_online(2, False)
+    machine.publish("bus/event_source/devices/uncore_imc_0/cpumask", "0,3")
+    first.wait(0.3)
+    first.read()
+    assert recovered(first.measurement, ("exact", "estimated"))
 
 
 def test_a_package_is_still_counted_after_a_restart_with_another_cpumask(server):

@@ -96,6 +96,7 @@ def test_a_counter_held_on_one_cpu_alone_is_found(make_rig):
 
 
 def test_a_member_that_does_not_fit_never_stops_a_running_group(rig):
+    rig.machine.never_rotate()
     rig.machine.hold(1)
     pinned = rig.count(raw(1, first=9), exact=True)
     software = rig.count([FAULTS])

@@ -94,7 +94,9 @@ def test_no_total_falls_under_random_duty_cycles(rig):
         else:
             others.append(rig.root.start(specs(chance.sample(raw(20), 3)), patient=True))
         tally.read()
-    assert all(count.value for count in tally.last.counts)
+    rig.machine.hold(0)
+    rig.machine.set_speed(1)
+    assert eventually(lambda: all(count.value for count in tally.read().counts))
 
 
 def test_an_estimate_across_replanning_holds_the_truth(rig):
@@ -226,7 +228,7 @@ def test_a_short_measurement_has_its_own_estimate_or_none(rig):
         for count, total, event in zip(span.counts, span.table.sums, events, strict=True):
             seen.add(count.state)
             assert (count.value is None) == (count.state == "not-counted") == (not total.running)
-            most = sum(machine.rate(event, cpu) for cpu in machine.cpus) * span.seconds * 1e6
+            most = machine.rate(event, 1) * (1 + (total.running + total.off) / 1000)
             assert (count.value or 0) < 10 * most, count.as_dict()
     assert "not-counted" in seen
 

@@ -93,8 +93,15 @@ def test_ordinary_users_get_nothing_from_under_ten_slices_a_second(rig):
     alice = rig.client_of(ALICE)
     theirs = rig.root.start([*specs(PORTABLE[:2]), *specs(raw(118))], name="thin")
     seen = alice.measurement("root/thin")
-    eventually(lambda: seen.read().seconds)
-    snapshot = seen.read()
+
+    def withheld():
+        """On a loaded machine a slice can run on for long enough to be shown."""
+        first = seen.read()
+        span = seen.snapshot() - first
+        assert all(count.value is None or count.coverage >= 0.1 for count in span.counts)
+        return span.seconds and not any(count.value for count in span.counts) and span
+
+    snapshot = eventually(withheld)
     assert [(count.value, count.state) for count in snapshot.counts] == [(None, "not-counted")] * 2
     assert not any(total.value or total.raw for total in snapshot.table.sums)
     assert "ten slices" in snapshot.counts[0].reason
@@ -124,6 +131,7 @@ def test_exact_keeps_its_counters_or_is_refused_at_once(rig):
 
 
 def test_a_refused_exact_leaves_others_exact(rig):
+    rig.machine.never_rotate()
     rig.machine.hold(1)
     tally = rig.count(raw(2))
     with pytest.raises(Busy):

@@ -63,6 +63,8 @@ class Walk:
             return self.stop()
         owner = self.chance.choices(list(self.clients), [4, 4, 1, 1])[0]
         events, words, options = self._request(owner)
+        if owner not in ORDINARY and self.chance.random() < 0.3:
+            options["record"] = self.chance.choice([0.01, 0.1])
         name = next(self.names)
         print(" ", owner, name, words, options)
         try:
@@ -90,11 +92,16 @@ class Walk:
             kept.tally.check(final)
         assert not final.running
         assert self.clients[by].read(self._label(kept)).data == final.data
+        if "record" in kept.options:
+            (whole,) = self.clients[by].history(self._label(kept), total=True)
+            assert whole.events == final.events
 
     def churn(self):
         """Overcommits and replans while work goes on."""
         owner = self.chance.choice(["root", "member"])
         _, words, options = self._request(owner)
+        if "exact" not in options and self.chance.random() < 0.1:
+            options["exclusive"] = True
         print(" ", owner, words, options)
         with suppress(Busy):
             self.clients[owner].start(words, **options).stop()

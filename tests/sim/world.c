@@ -18,7 +18,8 @@ struct sim_world *sim_create(int memory)
     pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init((pthread_mutex_t *)w->lock, &attr);
-    w->core_factor = 1;
+    w->speed = w->core_factor = 1;
+    w->rotation_ns = 4000000;
     for (int i = 0; i < SIM_CONTEXTS; i++)
         w->contexts[i] = (struct sim_context){.online = i >= SIM_OWN_CPU, .partner = -1,
                                               .now = now_ns()};

@@ -79,7 +79,7 @@ struct sim_world {
     bool stopping;
     bool stalling, stalled; /* an open waits while the first is set, and then sets the second */
     bool paper;             /* descriptors are only numbers, for more than the limit allows */
-    uint64_t speed, serial;
+    uint64_t speed, rotation_ns, serial;
     uint64_t core_factor; /* 0 is a frozen PMU, and 1 a sound one */
     uint64_t misuses;     /* closed descriptors used, and leaders closed before their members */
     uint64_t samples, logged;
