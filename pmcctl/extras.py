@@ -8,12 +8,16 @@ from types import ModuleType
 
 from pmcd.errors import Error
 
+_INSTALLED = "/opt/pmcd/"
+
 
 def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        install = f'{sys.executable} -m pip install ".[{extra}]"'
+        if sys.prefix.startswith(_INSTALLED):
+            install = "sudo deploy/install --extras all"
         raise Error(
-            f"this needs {error.name or module}; in pmcd's checkout, run: "
-            f'{sys.executable} -m pip install ".[{extra}]"'
+            f"this needs {error.name or module}; in pmcd's checkout, run: {install}"
         ) from None

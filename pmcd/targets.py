@@ -17,6 +17,7 @@ from pmcd.errors import NotFound, Unavailable, UsageError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
 _SETS_IDS = 1 << 6 | 1 << 7  # CAP_SETGID and CAP_SETUID
+_PTRACE = 1 << 19
 _UNIT_KINDS = (".service", ".scope", ".slice", ".socket", ".mount")
 
 
@@ -122,20 +123,19 @@ def _translate(pid: int, caller_pid: int) -> int:
     depth = len(read_status(f"/proc/{caller_pid}")["NSpid"].split())
     if depth == 1:
         return pid
-    home = _namespace(f"/proc/{caller_pid}")
-    found = [
-        int(numbers[0])
-        for folder, numbers in _all_tasks()
-        if len(numbers) == depth and int(numbers[-1]) == pid and _namespace(folder) == home
-    ]
-    if len(found) > 1:
-        raise NotFound(
-            f"several pid namespaces have a task {pid}, and without CAP_SYS_PTRACE the daemon "
-            "cannot tell which is yours"
-        )
-    if not found:
-        raise ProcessLookupError
-    return found[0]
+    home = _namespace(f"/proc/{caller_pid}", depth)
+    for folder, numbers in _all_tasks():
+        with suppress(OSError):
+            if (
+                len(numbers) == depth
+                and int(numbers[-1]) == pid
+                and _namespace(folder, depth) == home
+            ):
+                return int(numbers[0])
+    raise NotFound(
+        f"there is no task {pid} in your pid namespace. Without CAP_SYS_PTRACE, the daemon finds "
+        "only those that have a common ancestor with you in it"
+    )
 
 
 def _all_tasks() -> Iterator[tuple[str, list[str]]]:
@@ -148,11 +148,14 @@ def _all_tasks() -> Iterator[tuple[str, list[str]]]:
                         yield folder, read_status(folder)["NSpid"].split()
 
 
-def _namespace(folder: str) -> str | None:
-    try:
+def _namespace(folder: str, depth: int) -> str:
+    """Without the capability to read its name, the oldest ancestor in it stands for it."""
+    if credentials(read_status("/proc/self")).capabilities & _PTRACE:
         return os.readlink(f"{folder}/ns/pid")
-    except PermissionError:
-        return None
+    status = read_status(folder)
+    while len((parent := read_status(f"/proc/{status['PPid']}"))["NSpid"].split()) == depth:
+        status = parent
+    return status["Tgid"]
 
 
 class Cgroup:

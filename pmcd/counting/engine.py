@@ -58,7 +58,10 @@ class Engine:
         """Counts all of a claim or raises. A patient one's events may be refused singly."""
         self._repair(self.lanes if not claim.scope.task else (), time.monotonic_ns())
         quiet = self._online - self._topology.isolated or self._online
-        wishes = Wishes(claim, self._machine, self.kernel, self._pools, quiet)
+        try:
+            wishes = Wishes(claim, self._machine, self.kernel, self._pools, quiet)
+        except OSError as error:
+            raise self.kernel.explain(error, "these events") from None
         if claim.bundles and len(wishes.refused) == len(claim.events):
             raise Unavailable(next(iter(wishes.refused.values())))
         for _ in range(ATTACH_TRIES):

@@ -310,4 +310,6 @@ class Lane:
                 continue
             claim.unborn.discard(self)
             counters = members(b for bundles in wants.values() for b in bundles) if down else ()
+            if down and any(wants):  # its waiting counters go by the clock
+                counters += (CLOCK,)
             claim.gaps.set_causes(self, (down[c] for c in counters if c in down), since)

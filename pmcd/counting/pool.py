@@ -21,6 +21,7 @@ MAX_REMEMBERED = 20_000
 MAX_CYCLES_PER_NS = 20
 USUAL_BREAKPOINTS = 4
 WRITE, EXECUTE = 2, 4  # kinds of breakpoint
+_REFUSALS = (errno.EINVAL, errno.ENOENT, errno.EOPNOTSUPP, errno.E2BIG)
 _REFERENCES = ("cycles", "instructions")
 
 
@@ -67,8 +68,6 @@ class Pool:
             if len(self._valid) > MAX_REMEMBERED:
                 self._valid.clear()
             opened, error = self._open_until_refused([counter.encoding for counter in counters])
-            if error not in (0, errno.EINVAL, errno.ENOENT, errno.EOPNOTSUPP, errno.E2BIG):
-                raise OSError(error, errno.errorcode[error])  # says nothing about the PMU
             self._valid[counters] = error if opened < len(counters) else 0
         return self._valid[counters]
 
@@ -219,7 +218,9 @@ class Pool:
                 for encoding in encodings[1:]:
                     fds.append(self._kernel.open(encoding, self.place, fds[0]))
             except OSError as error:
-                return len(fds), error.errno or errno.EIO
+                if error.errno not in _REFUSALS:  # it says nothing about the PMU
+                    raise
+                return len(fds), error.errno or 0
             return len(fds), 0
 
 

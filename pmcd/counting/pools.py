@@ -59,6 +59,8 @@ class Pools:
                 counters = pool.counters or counters
             except Unavailable as error:
                 counters, defect = 0, str(error)
+            except OSError:  # this daemon may not ask, so the tables must do
+                pass
             found.append({"pmu": pmu.name, "counters": counters, "defect": defect})
         return found
 

@@ -131,6 +131,14 @@ static bool still_offline(struct pmc_lane *lane, uint64_t since)
     return !listed;
 }
 
+void cell_set_mark(struct pmc_cell *cell, uint64_t clock)
+{
+    struct pmc_lane *lane = cell->lane;
+    cell->mark = clock;
+    /* A mark set during an outage is no better than one from before it. */
+    cell->outages = lane->outages - (lane->clock && !lane->clock->group);
+}
+
 /* Accounts for the time up to now as time in which no group counted the cell. */
 void cell_wait(struct pmc_cell *cell, uint64_t since)
 {
@@ -140,11 +148,12 @@ void cell_wait(struct pmc_cell *cell, uint64_t since)
         rotor_refer(cell->rotor, since);
     if (cell->idle == PMC_OFFLINE && !still_offline(lane, since))
         cell->idle = PMC_LOST;
-    if (cell->idle == PMC_WAITING && lane->clock && lane->clock->group) {
+    if (cell->idle == PMC_WAITING && lane->clock && lane->clock->group &&
+        cell->outages == lane->outages) {
         cell_credit(cell, (struct pmc_delta){.stamp = since, .off = excess(clock, cell->mark)});
     } else {
         cell_credit(cell, (struct pmc_delta){.stamp = since, .lost = excess(since, cell->stamp)});
-        cell->mark = clock;
+        cell_set_mark(cell, clock);
     }
 }
 

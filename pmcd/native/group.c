@@ -56,6 +56,7 @@ void group_fail(struct pmc_group *group, int fault)
         if (cell->group == group)
             cell->group = NULL;
         cell->idle = PMC_LOST;
+        group->lane->outages += cell == group->lane->clock;
     }
     eventfd_write(group->lane->worker->alarm, 1);
 }
@@ -278,7 +279,7 @@ int pmc_group_run(struct pmc_group *group, bool on)
         group_disable(group);
         group_release(group);
         for (uint32_t i = 0; i < group->size; i++)
-            group->members[i].cell->mark = clock;
+            cell_set_mark(group->members[i].cell, clock);
     }
     int fault = group->fault;
     worker_unlock(group->lane->worker);
@@ -341,7 +342,7 @@ void pmc_group_detach(struct pmc_group *group, struct pmc_cell *const *cells, ui
             group->members[kept++] = group->members[i];
         } else if (cell->group == group) {
             cell->group = NULL;
-            cell->mark = clock;
+            cell_set_mark(cell, clock);
         }
     }
     group->size = kept;

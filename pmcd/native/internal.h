@@ -71,6 +71,7 @@ struct pmc_lane {
     struct pmc_cell *clock;
     const char *online;
     uint64_t seen_offline, unplugged_at;
+    uint32_t outages; /* of its clock, each of which leaves the marks on it behind */
     int cpu;
     bool steady;
 };
@@ -90,6 +91,7 @@ struct pmc_cell {
     uint64_t raw, running, off; /* since its creation, to serve as a clock or a reference */
     uint64_t starved;           /* time enabled since it last ran */
     uint64_t mark;              /* how far it has come on the lane's clock */
+    uint32_t outages;           /* that the clock had had when the mark was set */
     struct pmc_references seen; /* and on its rotor's references */
 };
 
@@ -227,6 +229,7 @@ uint64_t lane_clock(struct pmc_lane *, uint64_t since);
 void cell_sync(struct pmc_cell *, uint64_t since);
 void cell_credit(struct pmc_cell *, struct pmc_delta);
 void cell_set_idle(struct pmc_cell *, enum pmc_idle, uint64_t since);
+void cell_set_mark(struct pmc_cell *, uint64_t clock);
 void cell_wait(struct pmc_cell *, uint64_t since);
 struct pmc_total account_total(struct pmc_account *);
 
