@@ -6,6 +6,7 @@ import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
+from typing import Any
 
 from pmcctl.connection import Connection, Dropped
 from pmcctl.measurement import Measurement
@@ -100,8 +101,18 @@ class Watch:
         """One interval with no values, for the time that nobody watched."""
         about, now = self._source.about, time.time_ns()
         table = Table.lost(now, max(1, now - self._seen_until), len(about.events), len(about.cpus))
-        gap = {"from": table.span[0], "to": table.span[1], "reason": "the daemon restarted"}
+        gap = {
+            "from": table.span[0],
+            "to": table.span[1],
+            "reason": "the daemon restarted, or reopened the counters",
+        }
         return Intervals(about, table.pack(), [gap])
+
+
+def _end(message: dict[str, Any]) -> Intervals | None:
+    if message["again"]:
+        raise Dropped(sent=True)
+    return None
 
 
 class _FromSocket:
@@ -112,7 +123,7 @@ class _FromSocket:
     def next(self) -> Intervals | None:
         message = self.connection.receive()
         if "rows" not in message:
-            return None
+            return _end(message)
         return Intervals(self.about, message["rows"], message.get("gaps", ()))
 
 
@@ -139,8 +150,7 @@ class _FromMemory:
                 self._row, self._totals = row, totals
                 return Intervals(self.about, rows, self._gaps(rows))
             if over or result == -errno.EPIPE:
-                self.connection.receive()
-                return None
+                return _end(self.connection.receive())
             late = late + 1 if result == -errno.ETIMEDOUT else 0
             if late > _HUNG_SECONDS:
                 raise DaemonGone(f"the daemon has not ticked for {_HUNG_SECONDS} s")

@@ -114,6 +114,7 @@ class Caller:
     column: str
     policy: Policy
     capabilities: int = 0
+    last_seen: tuple[int, Lens] | None = field(default=None, init=False)  # by measurement id
 
     @property
     def rights(self) -> Rights:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pmcd.events.event import Event
+from pmcd.events.event import Encoding, Event
 from pmcd.gaps import GapLog
 from pmcd.scope import Scope
 
@@ -25,6 +25,8 @@ class Claim:
     threads: tuple[int, ...] = ()  # for which its task's descriptors were opened
     columns: tuple[int, ...] = ()  # CPUs to keep a place for, though they are no longer counted
     periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
+    pmu_cpus: dict[Encoding, frozenset[int]] = field(default_factory=dict)  # when it began
+    outdated: float = 0  # since when a PMU has had CPUs that it does not count, in Unix time
     gaps: GapLog = field(default_factory=GapLog)
     unborn: set[object] = field(default_factory=set)  # lanes offline ever since it began
 

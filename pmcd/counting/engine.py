@@ -17,12 +17,13 @@ from pmcd.counting.lane import Lane
 from pmcd.counting.lanes import Lanes
 from pmcd.counting.planning import has_room_again, make_plans, prove
 from pmcd.counting.pool import USUAL_BREAKPOINTS, Pool
-from pmcd.counting.pools import Pools
+from pmcd.counting.pools import OF_A_PACKAGE, Pools
 from pmcd.counting.view import View
 from pmcd.counting.wishes import Wishes
 from pmcd.errors import Busy, NotFound, Unavailable
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Kind
+from pmcd.gaps import unix_time
 from pmcd.multiplex.planner import Plan, members
 from pmcd.native._loop import lib
 from pmcd.topology import Topology
@@ -71,9 +72,10 @@ class Engine:
                 self.remove(claim)
                 claim.threads = ()
                 if isinstance(error, OSError):
-                    counter = getattr(error, "counter", None)
-                    what = wishes.name_of((counter,) if counter else ()) or "these events"
-                    raise self.kernel.explain(error, what) from None
+                    names = (
+                        e.name for e in claim.events if getattr(error, "encoding", 0) in e.encodings
+                    )
+                    raise self.kernel.explain(error, next(names, "these events")) from None
                 if not isinstance(error, _Raced):
                     raise
         raise Busy(
@@ -106,6 +108,10 @@ class Engine:
         """Takes the public tick. Unlike the rest, any thread may call it."""
         for worker in self.lanes.cpu_workers:
             lib.pmc_worker_publish(worker)
+
+    def has_missed_hotplug(self) -> bool:
+        """Any thread may ask. While all CPUs are online, a change shows as a fault instead."""
+        return self._online != self._topology.present and self._online != self._topology.online()
 
     def repair(self) -> None:
         """Answers the alarm."""
@@ -308,7 +314,10 @@ class Engine:
         for worker in {lane.worker for lane in doubted}:
             lib.pmc_worker_check(worker, since)
         looked_at, self._looked_at = self._looked_at, time.monotonic_ns()
-        self._online = self._topology.online()
+        before, self._online = self._online, self._topology.online()
+        for claim in self._claims if before != self._online else ():
+            if self._misses_cpus(claim):
+                claim.outdated = claim.outdated or unix_time(looked_at)
         broken = [
             lane
             for lane in self.lanes
@@ -319,6 +328,27 @@ class Engine:
             broken += [lane for lane in self.lanes if lane.clear_faults() or lane.offline]
         if broken:
             self._settle((), broken)
+
+    def _misses_cpus(self, claim: Claim) -> bool:
+        """A PMU lists only online CPUs. A package's counters follow its list, but do not rotate
+        without the CPU that they were opened on."""
+        for encoding in {e.pmu: e for e in claim.pmu_cpus}.values():
+            then, now = (
+                claim.pmu_cpus[encoding],
+                self._machine.current_cpus(encoding) or frozenset(),
+            )
+            pool = next((pool for pool in self._pools if pool.name == encoding.pmu), None)
+            if pool and pool.kind in OF_A_PACKAGE:
+                stuck = (
+                    lane.layouts[pool].plan.turns
+                    for lane in self._lanes_of(pool)
+                    if lane.cpu not in now
+                )
+                if claim.scope.kind == "machine" and (len(now) > len(then) or any(stuck)):
+                    return True
+            elif not (now - then).isdisjoint(claim.scope.cpus):
+                return True
+        return False
 
     def _find_ring_budget(self) -> int:
         """The samples that the kernel allows between scheduler ticks; 0 if too few to rely on."""

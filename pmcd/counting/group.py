@@ -5,18 +5,13 @@ from __future__ import annotations
 import errno
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from pmcd.counting.counter import Bundle, Counter
-from pmcd.counting.kernel import Kernel, Place, attr_of, checked
+from pmcd.counting.kernel import Kernel, OpenFailed, Place, attr_of, checked
 from pmcd.events.event import Encoding
 from pmcd.native._loop import ffi, lib
-
-
-class OpenFailed(OSError):
-    def __init__(self, error: OSError, counter: Counter | None) -> None:
-        super().__init__(error.errno, error.strerror)
-        self.counter = counter
 
 
 @dataclass(slots=True)
@@ -34,29 +29,22 @@ def open_copies(
     ground: Ground, leader: Encoding | None, bundle: Bundle, **flags: bool
 ) -> list[list[int]]:
     """Opens a disabled group in every place, or in none. Without `leader`, the first leads."""
-    kernel = ground.kernel
     copies: list[list[int]] = []
-    for place in ground.places:
-        for kind in range(len(bundle[0].encodings) if bundle else 1):
-            copies.append(fds := [])
-            counter = None
-            try:
-                if leader:
-                    fds.append(kernel.open(leader, place, **flags))
-                for counter in bundle:
-                    encoding = counter.encodings[kind]
-                    if fds:
-                        fds.append(kernel.open(encoding, place, fds[0]))
-                    else:
-                        fds.append(kernel.open(encoding, place, **flags))
-            except OSError as error:
-                ended = error.errno in (errno.ESRCH, errno.ENODEV) and len(ground.places) > 1
-                close_copies(kernel, [copies.pop()] if ended else copies)
-                if not ended:
-                    raise OpenFailed(error, counter) from None
+    try:
+        for encodings in _kinds(leader, bundle):
+            copies += ground.kernel.open_groups(encodings, ground.places, **flags)
+    except OSError:
+        close_copies(ground.kernel, copies)
+        raise
     if not copies:
         raise OSError(errno.ESRCH, "every thread has ended")
     return copies
+
+
+def _kinds(leader: Encoding | None, bundle: Bundle) -> list[list[Encoding]]:
+    """The group's encodings on each kind of core."""
+    kinds = zip(*(counter.encodings for counter in bundle), strict=True)
+    return [[*filter(None, [leader]), *encodings] for encodings in kinds]
 
 
 def adopt_copies(
@@ -64,9 +52,8 @@ def adopt_copies(
 ) -> list[list[int]]:
     """The last daemon's descriptors for this group, which are running."""
     kernel, copies = ground.kernel, []
-    for place in ground.places if kernel.heirlooms.unclaimed else ():
-        for kind in range(len(bundle[0].encodings)):
-            encodings = [*filter(None, [leader]), *(counter.encodings[kind] for counter in bundle)]
+    for encodings in _kinds(leader, bundle) if kernel.heirlooms.unclaimed else ():
+        for place in ground.places:
             if fds := kernel.heirlooms.adopt_group(
                 [place.digest(e, pinned=pinned) for e in encodings]
             ):
@@ -77,10 +64,7 @@ def adopt_copies(
 
 
 def close_copies(kernel: Kernel, copies: list[list[int]]) -> None:
-    kernel.heirlooms.withdraw(fd for fds in copies for fd in fds)
-    for fds in copies:
-        for fd in reversed(fds):  # closing the leader first would dissolve the group
-            kernel.close(fd)
+    kernel.close(*chain.from_iterable(copies))
 
 
 class Group:
@@ -156,17 +140,14 @@ class Group:
         assert self._leader
         with kernel.scratch() as opened:
             for counter in counters:
-                try:
-                    opened.append(self._open_member(counter.encoding))
-                except OSError as error:
-                    raise OpenFailed(error, counter) from None
+                opened.append(self._open_member(counter.encoding))
             if place.cgroup or not self._all_run(opened):
                 # A member of another PMU reads 0 until the leader's PMU is rescheduled.
                 with kernel.scratch() as spare:
                     spare.append(kernel.open(self._leader, Place(place.cpu)))
                     checked(lib.pmc_enable(spare[0]))
                 if not place.cgroup and not counters[0].estimated and not self._all_run(opened):
-                    raise OpenFailed(OSError(errno.EIO, "it opened but does not run"), counters[0])
+                    raise OpenFailed(errno.EIO, counters[0].encoding)
             self._attach(dict(zip(counters, opened, strict=True)))
             fds += opened
             opened.clear()

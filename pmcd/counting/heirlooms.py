@@ -70,7 +70,7 @@ class Heirlooms:
 
     def withdraw(self, fds: Iterable[int]) -> None:
         """Returns once systemd has let go, as its copy would keep a counter in use."""
-        self._remove([self._stored.pop(fd) for fd in fds if fd in self._stored])
+        self._remove([self._stored.pop(fd) for fd in self._stored.keys() & fds])
 
     def discard_unclaimed(self, keep_ids: Collection[int] = ()) -> None:
         """Closes all but the counters with these ids, and the rest of the tasks' groups."""

@@ -7,10 +7,11 @@ import os
 import resource
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,12 @@ class Place:
 
 
 OWN_THREAD = Place(pid=0)
+
+
+class OpenFailed(OSError):
+    def __init__(self, number: int, encoding: Encoding) -> None:
+        super().__init__(number, os.strerror(number))
+        self.encoding = encoding
 
 
 def attr_of(encoding: Encoding, **flags: bool) -> Any:
@@ -90,7 +97,9 @@ class Kernel:
         if self.held + len(self._lingering) >= self.limit:
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         attr = attr_of(encoding, leads=leader < 0, inherit=place.inherit, **flags)
-        fd: int = checked(lib.pmc_open(attr, place.pid, place.cpu, leader, place.cgroup))
+        fd: int = lib.pmc_open(attr, place.pid, place.cpu, leader, place.cgroup)
+        if fd < 0:
+            raise OpenFailed(-fd, encoding)
         return self.own(fd, encoding, place)
 
     def own(self, fd: int, encoding: Encoding, place: Place) -> int:
@@ -106,11 +115,38 @@ class Kernel:
 
         return self.heirlooms.store([list(map(named, fds)) for fds in copies])
 
-    def close(self, fd: int) -> None:
-        if self._open.pop(fd)[0].type == TRACEPOINT_TYPE:
-            self._lingering.append(fd)
-        else:
-            lib.pmc_close(fd)
+    def open_groups(
+        self, encodings: Sequence[Encoding], places: Sequence[Place], **flags: bool
+    ) -> list[list[int]]:
+        """A disabled group in every place or in none, except for threads that have ended."""
+        if self.held + len(self._lingering) + len(encodings) * len(places) > self.limit:
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        inherit = places[0].inherit
+        attrs = [attr_of(encodings[0], leads=True, inherit=inherit, **flags)]
+        attrs += [attr_of(encoding, inherit=inherit) for encoding in encodings[1:]]
+        pointers, count = ffi.new("struct pmc_attr *[]", attrs), len(attrs)
+        fds, failed = ffi.new("int[]", count), ffi.new("uint32_t *")
+        groups: list[list[int]] = []
+        for place in places:
+            error = -lib.pmc_open_group(
+                pointers, count, place.pid, place.cpu, place.cgroup, fds, failed
+            )
+            if not error:
+                groups.append(ffi.unpack(fds, count))
+                self._open.update(zip(groups[-1], zip(encodings, repeat(place)), strict=False))
+            elif error not in (errno.ESRCH, errno.ENODEV) or len(places) == 1:
+                self.close(*chain.from_iterable(groups))
+                raise OpenFailed(error, encodings[failed[0]])
+        return groups
+
+    def close(self, *fds: int) -> None:
+        """From last to first."""
+        self.heirlooms.withdraw(fds)
+        quick: list[int] = []
+        for fd in fds:
+            slow = self._open.pop(fd)[0].type == TRACEPOINT_TYPE
+            (self._lingering.append if slow else quick.append)(fd)
+        lib.pmc_close(quick, len(quick))
 
     @property
     def lingering(self) -> bool:
@@ -120,7 +156,7 @@ class Kernel:
         """A tracepoint's last close waits out an RCU grace period, so any thread may do these."""
         with self._closing:
             while self._lingering:
-                lib.pmc_close(self._lingering.popleft())
+                lib.pmc_close([self._lingering.pop()], 1)
 
     @contextmanager
     def scratch(self) -> Iterator[list[int]]:
@@ -129,9 +165,7 @@ class Kernel:
         try:
             yield fds
         finally:
-            self.heirlooms.withdraw(fds)
-            for fd in reversed(fds):
-                self.close(fd)
+            self.close(*fds)
 
     def peek(self, fd: int, *, leads: bool) -> Any:
         peek = ffi.new("struct pmc_peek *")

@@ -269,7 +269,9 @@ class Lane:
 
     def _housed(self) -> Bundle:
         software = members(b for wants in self.wants.values() for b in wants.get(None, ()))
-        timed = self.scoped or any(pool for wants in self.wants.values() for pool in wants)
+        timed = self._ground.places[0].cgroup or any(
+            pool for wants in self.wants.values() for pool in wants
+        )
         guests = (layout.guests() for layout in self.layouts.values())
         return members([(CLOCK,) if timed else (), software, *guests])
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from pmcd.counting.counter import Bundle, Counter
-from pmcd.counting.group import Ground, Group, OpenFailed, close_copies, open_copies
+from pmcd.counting.group import Ground, Group, close_copies, open_copies
 from pmcd.counting.house import House
 from pmcd.counting.kernel import checked
 from pmcd.counting.pool import Pool, mode_of
@@ -260,11 +260,8 @@ class SlotLayout(Layout):
         """The loop could only fail on a bad address, so each is opened once while there is room."""
         for (counter,) in (bundle for turn in self._turns() for bundle in turn):
             if counter not in self._pool.proven:
-                try:
-                    kernel = self._ground.kernel
-                    kernel.close(kernel.open(counter.encoding, self._ground.places[0]))
-                except OSError as error:
-                    raise OpenFailed(error, counter) from None
+                kernel = self._ground.kernel
+                kernel.close(kernel.open(counter.encoding, self._ground.places[0]))
                 self._pool.proven.add(counter)
 
     def _turn_groups(self, armed: bool) -> list[list[Group]]:

@@ -129,6 +129,8 @@ class Wishes:
         for encodings in parts:
             own = self._machine.current_cpus(encodings[0]) if encodings[0].cpus else None
             cpus = self._cpus(event, own)
+            if own is not None and not scope.task:
+                self._claim.pmu_cpus[encodings[0]] = own
             found, elsewhere = found | cpus, elsewhere | (own or frozenset())
             if cpus:
                 quiet = (own or self._online) & self._online

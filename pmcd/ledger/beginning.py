@@ -16,8 +16,6 @@ from pmcd.ledger.measurement import Measurement, Run
 from pmcd.protocol.table import ABSENT, Table
 from pmcd.targets import boot_id
 
-DOWN = "the daemon was not running"
-
 
 def new_measurement(
     caller: Caller, request: dict[str, Any], claim: Claim, name: str, kept: bool
@@ -69,7 +67,7 @@ def carry_on(measurement: Measurement, run: Run, refused: dict[int, str], *, ado
         last = _in_columns(measurement.table(measurement.final), about["cpus"], run.view.cpus)
         down = downtime(measurement, run, last, adopted=adopted)
         if any(down.sums[index].lost for index in counted):
-            measurement.gaps.add(*down.span, DOWN)
+            measurement.gaps.add(*down.span, measurement.interruption)
         if not all(down.sums[index].lost for index in counted):
             run.downtime = down
         run.earlier = last.then(down, measurement.levels)

@@ -12,6 +12,7 @@ import trio
 from pmcd.errors import Error
 from pmcd.ledger.ledger import Ledger, note_escape
 from pmcd.ledger.measurement import Measurement, Run
+from pmcd.ledger.resume import relaunch
 
 _MAINTAIN_EVERY = 10  # ticks
 _SAVE_EVERY = 300  # ticks; checkpoints cover the time between, unless the machine goes down
@@ -46,6 +47,11 @@ class Keeper:
     async def catch_up(self, measurement: Measurement) -> None:
         """Before a reading: notices what would otherwise be noticed only at the next tick."""
         self._note_suspend()
+        counting, run = self._ledger.counting, measurement.run
+        if run and run.claim.pmu_cpus and counting.engine.has_missed_hotplug():
+            await counting.call(counting.engine.repair)
+        if not run or run.claim.outdated:
+            await relaunch(self._ledger, measurement)
         run = measurement.run
         if run and (target := run.claim.scope.target):
             task = run.claim.scope.task
@@ -118,6 +124,10 @@ class Keeper:
         while True:
             await self.next_tick()
             await ledger.counting.call(ledger.counting.engine.tend)
+            for measurement in [
+                m for m in ledger.running.values() if m.run and m.run.claim.outdated
+            ]:
+                await relaunch(ledger, measurement)
             with suppress(Error):
                 await ledger.journal.flush()
             recording = any(m.run and m.run.recorder for m in ledger.running.values())

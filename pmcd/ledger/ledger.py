@@ -6,8 +6,8 @@ import pwd
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,7 +94,10 @@ class Ledger:
             measurement = self._by_id.get(request["id"])
         else:
             measurement = self.named(*self.key_of(caller, text))
+        if measurement and caller.last_seen and caller.last_seen[0] == measurement.about["id"]:
+            return measurement, caller.last_seen[1]
         if measurement and (lens := measurement.lens(caller)):
+            caller.last_seen = (measurement.about["id"], lens)
             return measurement, lens
         if "id" in request:
             raise NotFound("the measurement has been removed or replaced, or ended with its daemon")
@@ -109,7 +112,8 @@ class Ledger:
         kept = "name" in request
         name = check_name(request["name"]) if kept else f"attached-{secrets.token_hex(3)}"
         async with self._turns[caller.uid]:
-            old = self.named(caller.uid, name)
+            if old := self.named(caller.uid, name):
+                await self.settled(old)
             if old and old.run:
                 raise Busy(
                     f"the measurement {name!r} is running; `pmcctl stop {name}` ends it, and "
@@ -151,7 +155,7 @@ class Ledger:
             claim.lasting = measurement.kept and not measurement.holder
             adopting = self.orders.kernel.heirlooms.unclaimed
             view, refused = await self.counting.call(self.counting.engine.add, claim)
-            measurement.run = run = Run(claim, view, task_counters)
+            measurement.run = run = Run(claim, view, task_counters, caller.policy)
             if scope.task:  # the task may have changed while its counters were opened
                 caller.check_task(scope.task.asked, scope.task.credentials_now())
             measurement.order["threads"] = list(claim.threads)
@@ -163,14 +167,20 @@ class Ledger:
 
     async def end(self, measurement: Measurement, why: str = "") -> str:
         """Returns why its result could not be stored yet, if so."""
-        run = measurement.run
-        if not run:
-            if measurement in self._ending:
-                await self._ending[measurement].wait()
-            return ""
-        if note_escape(measurement):
-            why = why or _ESCAPED
-        measurement.why_ended = why
+        await self.settled(measurement)
+        if run := measurement.run:
+            measurement.why_ended = why or _ESCAPED * note_escape(measurement)
+            try:
+                async with self.ending(measurement, run):
+                    pass
+            except Error as error:
+                return str(error)
+        return ""
+
+    @asynccontextmanager
+    async def ending(self, measurement: Measurement, run: Run) -> AsyncIterator[None]:
+        """Ends a run. The block may give the measurement another, and the outcome is stored."""
+        note_escape(measurement)
         del self.running[measurement.about["id"]]
         self._close_run(measurement, run)
         if measurement.kept:  # in one batch with its last intervals
@@ -179,15 +189,21 @@ class Ledger:
         try:
             with trio.CancelScope(shield=True):
                 await self._let_go(run.claim)
+                yield
                 self._announce()
                 if measurement.kept:
+                    if measurement.run:
+                        self.journal.save(measurement, running=not measurement.holder)
                     await self.journal.flush(durable=True)
-                    self.journal.drop_checkpoints(measurement)
-        except Error as error:
-            return str(error)
+                    if not measurement.run:
+                        self.journal.drop_checkpoints(measurement)
         finally:
             self._ending.pop(measurement).set()
-        return ""
+
+    async def settled(self, measurement: Measurement) -> None:
+        """Waits if it is between running and having ended."""
+        while measurement in self._ending:
+            await self._ending[measurement].wait()
 
     async def release(self, measurements: list[Measurement]) -> None:
         """A connection has closed."""
@@ -213,6 +229,7 @@ class Ledger:
                 await self.journal.flush(durable=True)
 
     async def remove(self, measurement: Measurement) -> None:
+        await self.settled(measurement)
         if measurement.run:
             name = measurement.name
             raise Busy(f"{name!r} is running; end it first with `pmcctl stop {name}`")

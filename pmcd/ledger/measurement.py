@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from pmcd.access import Caller, Lens, coarsen
+from pmcd.access import Caller, Lens, Policy, coarsen
 from pmcd.counting.claim import Claim
 from pmcd.counting.feed import Feed
 from pmcd.counting.view import View
@@ -29,6 +29,7 @@ class Run:
     claim: Claim
     view: View
     task_counters: int
+    policy: Policy  # under which it was admitted
     earlier: Table | None = (
         None  # what came before this run, and gaps that the view knows nothing of
     )
@@ -64,6 +65,7 @@ class Measurement:
     gaps: GapLog = field(default_factory=GapLog)
     public_gaps: GapLog = field(default_factory=GapLog)
     why_ended: str = ""  # if not by a stop
+    interruption: str = "the daemon was not running"  # what came between its last two runs
     stopped: bool = False  # by its owner or root
 
     @property

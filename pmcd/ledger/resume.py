@@ -14,7 +14,6 @@ import trio
 from pmcd.access import Caller, Policy
 from pmcd.errors import Error, NotFound
 from pmcd.history.model import SYSTEM
-from pmcd.ledger.beginning import DOWN
 from pmcd.ledger.bridge import anchor_ids, wholly_anchored
 from pmcd.ledger.ledger import Ledger
 from pmcd.ledger.measurement import Measurement
@@ -46,6 +45,19 @@ async def resume_all(ledger: Ledger, policy: Policy) -> None:
     with suppress(Error):
         await ledger.journal.flush(durable=True)
         ledger.journal.sweep(ledger.running.values())
+
+
+async def relaunch(ledger: Ledger, measurement: Measurement) -> None:
+    """Gives it a new run if it is outdated. Either way, returns once it is running or has ended."""
+    await ledger.settled(measurement)
+    run = measurement.run
+    if run and run.claim.outdated:
+        measurement.interruption = "the PMU's CPUs changed"
+        measurement.lose(run.claim.outdated, time.time(), measurement.interruption)
+        with suppress(Error):  # the journal has reported it
+            async with ledger.ending(measurement, run):
+                await _resume(ledger, run.policy, measurement)
+                ledger.enter(measurement)
 
 
 async def _resume(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
@@ -94,7 +106,7 @@ def _leave_ended(measurement: Measurement, until: float, why: str) -> None:
     last = measurement.table(measurement.final)
     end = max(last.end + 1, int(until * 1e9))
     gap = Table.lost(end, end - last.end, len(last.sums), len(measurement.about["cpus"]))
-    measurement.gaps.add(*gap.span, DOWN)
+    measurement.gaps.add(*gap.span, measurement.interruption)
     measurement.final, measurement.why_ended = last.then(gap, measurement.levels).pack(), why
     if measurement.public:
         gap.per_cpu = ()

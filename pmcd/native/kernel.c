@@ -73,7 +73,25 @@ int pmc_open(const struct pmc_attr *from, int pid, int cpu, int leader_fd, bool 
     return fd < 0 ? -errno : fd;
 }
 
-int pmc_close(int fd) { return pmc_kernel.close(fd) ? -errno : 0; }
+int pmc_open_group(const struct pmc_attr *const *attrs, uint32_t count, int pid, int cpu,
+                   bool cgroup, int *fds, uint32_t *failed)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        int fd = fds[i] = pmc_open(attrs[i], pid, cpu, i ? fds[0] : -1, cgroup);
+        if (fd < 0) {
+            pmc_close(fds, *failed = i);
+            return fd;
+        }
+    }
+    return 0;
+}
+
+/* From last to first, as closing a leader dissolves its group. */
+void pmc_close(const int *fds, uint32_t count)
+{
+    while (count)
+        pmc_kernel.close(fds[--count]);
+}
 
 int pmc_enable(int fd) { return pmc_kernel.ioctl(fd, PERF_EVENT_IOC_ENABLE, NULL) ? -errno : 0; }
 

@@ -26,7 +26,10 @@ struct pmc_attr {
 
 /* With `cgroup`, `pid` is the descriptor of a cgroup's folder. */
 int pmc_open(const struct pmc_attr *, int pid, int cpu, int leader_fd, bool cgroup);
-int pmc_close(int fd);
+/* Opens a group into `fds`, the leader first. If one fails, it sets `failed` and closes the rest. */
+int pmc_open_group(const struct pmc_attr *const *, uint32_t count, int pid, int cpu, bool cgroup,
+                   int *fds, uint32_t *failed);
+void pmc_close(const int *fds, uint32_t count);
 int pmc_enable(int fd);
 int pmc_rest(int fd); /* stops a sampling leader from ticking */
 int64_t pmc_id(int fd);

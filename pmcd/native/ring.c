@@ -128,8 +128,7 @@ void ring_drain(struct pmc_group *group, const struct pmc_reading *until)
     if (!ring->page || group->fault)
         return;
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-    uint64_t tail = ring->page->data_tail;
-    ring->overflowed |= head - tail + 2 * sample_size(group) > ring->page->data_size;
+    uint64_t oldest = ring->page->data_tail, tail = oldest;
     bool dropped = false;
     uint64_t earliest = NEVER, taken = 0;
     uint64_t spare[RECORD_WORDS];
@@ -157,7 +156,11 @@ void ring_drain(struct pmc_group *group, const struct pmc_reading *until)
         }
         tail += record->header.size;
     }
-    __atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_SEQ_CST);
+    /* It could fill at any time until that store. */
+    uint64_t used = __atomic_load_n(&ring->page->data_head, __ATOMIC_SEQ_CST) - oldest;
+    bool full = used + 2 * sample_size(group) > ring->page->data_size;
+    ring->overflowed |= full;
     ring->samples += taken;
     /* Each time the CPU's events are rescheduled, the timer restarts a little later. */
     if (taken >= 4 && earliest > ring->phase + ring->period / 8)
@@ -165,7 +168,7 @@ void ring_drain(struct pmc_group *group, const struct pmc_reading *until)
     if (until && ring->overflowed && !group->fault && leader_lagged(group, until))
         give_up(group, until);
     if (until)
-        ring->overflowed = false;
+        ring->overflowed = full;
     else if (!group->fault && (ring->overflowed || tail < head))
         group_sync(group, now_ns());
 }

@@ -70,6 +70,7 @@ async def _stop_all(session: Session) -> Message:
 async def _stop(
     session: Session, measurement: Measurement, lens: Lens, request: Message
 ) -> Message:
+    await session.service.keeper.catch_up(measurement)
     measurement.stopped = True
     unsaved = await session.ledger.end(measurement)
     reply = await _reading(session, measurement, lens, request)

@@ -49,7 +49,7 @@ async def watch(session: Session, request: Message) -> Message:
     with _admitted(session, request) as (measurement, run, lens, period):
         stream = _Stream(session, measurement, run, lens, request)
         await session.wire.until_interrupted(lambda: stream.pour(period))
-    return {"done": True}
+    return await _done(session, measurement, run)
 
 
 async def feed(session: Session, request: Message) -> Message:
@@ -82,7 +82,13 @@ async def feed(session: Session, request: Message) -> Message:
         finally:
             run.feeds.pop(session, None)
             shared.leave(session)
-    return {"done": True}
+    return await _done(session, measurement, run)
+
+
+async def _done(session: Session, measurement: Measurement, run: Run) -> Message:
+    """With `again`, the measurement goes on under another run, which can be watched anew."""
+    await session.ledger.settled(measurement)
+    return {"done": True, "again": measurement.run not in (None, run)}
 
 
 class _Stream:

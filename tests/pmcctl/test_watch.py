@@ -130,7 +130,8 @@ def test_it_carries_on_after_a_restart_and_shows_the_gap(daemon, words):
             daemon.restart(signal.SIGKILL if "kept" in words else signal.SIGTERM)
             rows = map(json.loads, process.stdout)
             gap = next(row for row in rows if row["gaps"])
-            assert (values(gap), gap["gaps"][0]["reason"]) == ([None], "the daemon restarted")
+            assert values(gap) == [None]
+            assert "the daemon restarted" in gap["gaps"][0]["reason"]
             assert next(rows)["events"][0]["state"] == "exact"
         finally:
             process.kill()
