@@ -149,13 +149,15 @@ def steady_span(measurement, seconds=0.0):
     return eventually(long_enough)
 
 
-def recovered(measurement, states=("exact",), cpu=None):
-    """Waits for an interval that has only these states, and a value for `cpu`."""
+def recovered(measurement, *, exact=True, cpu=None):
+    """Waits for an interval without a gap, and with a value for `cpu`."""
 
     def good():
         first = measurement.snapshot()
         span = measurement.snapshot() - first
-        return all(c.state in states and cpu in [None, *(c.per_cpu or ())] for c in span.counts)
+        if not exact:
+            return not any(total.lost for total in span.table.sums)
+        return all(c.state == "exact" and cpu in [None, *(c.per_cpu or ())] for c in span.counts)
 
     return eventually(good)
 

@@ -24,7 +24,7 @@ MOST_CALLS = 150  # rotation makes calls for as long as it runs
 
 def assert_moves(tally):
     """It is counting again."""
-    recovered(tally.measurement, ("exact", "estimated"))
+    recovered(tally.measurement, exact=False)
     before = [count.raw or 0 for count in tally.read().counts]
     eventually(
         lambda: all((c.raw or 0) > n for c, n in zip(tally.read().counts, before, strict=True))

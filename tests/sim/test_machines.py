@@ -248,7 +248,7 @@ def test_perfspect_uncore_events_that_take_turns_are_not_inflated(server):
     machine.publish("bus/event_source/devices/uncore_imc_0/cpumask", "0,3")
     first.wait(0.3)
     first.read()
-    assert recovered(first.measurement, ("exact", "estimated"))
+    assert recovered(first.measurement, exact=False)
 
 
 def test_a_package_is_still_counted_after_a_restart_with_another_cpumask(server):
