@@ -13,6 +13,7 @@ from typing import Any
 from pmcd.counting.view import Anchor
 from pmcd.ledger.measurement import Measurement, Run
 from pmcd.protocol.table import ABSENT, NOTHING, Table
+from pmcd.targets import boot_id
 
 _THROTTLE_LAG = 1_000_000  # nanoseconds by which a ticking leader's count may fall behind
 
@@ -23,6 +24,7 @@ def anchored(measurement: Measurement, run: Run) -> dict[str, Any]:
         "table": measurement.with_earlier(run, table),
         "anchors": [list(anchor) for anchor in anchors],
         "cpus": list(run.view.cpus),
+        "boot": boot_id(),  # the kernel's ids of counters are unique only within one
     }
 
 
@@ -36,13 +38,13 @@ def wholly_anchored(measurement: Measurement, waiting: set[int]) -> bool:
     return bool(saved and all(Anchor(*anchor).id in waiting for anchor in saved["anchors"]))
 
 
-def downtime(measurement: Measurement, run: Run, last: Table, *, adopted: bool) -> Table:
+def downtime(measurement: Measurement, run: Run, last: Table, *, adopted: bool = False) -> Table:
     """From `last`, the newest total that was saved, to the start of this run."""
     events, cpus = len(last.sums), len(run.view.cpus)
     now = time.time_ns()
     table = Table.lost(now, max(1, now - last.end), events, cpus)
     saved = measurement.order.pop("anchored", None)
-    if not (adopted and saved and saved["cpus"] == list(run.view.cpus)):
+    if not saved or (saved.get("boot"), saved["cpus"]) != (boot_id(), list(run.view.cpus)):
         return table
     then = measurement.table(saved["table"])
     old: defaultdict[int, list[Anchor]] = defaultdict(list)
