@@ -97,15 +97,18 @@ class Client:
 
         With a name it is kept, and otherwise attached: it ends with this client. With `at_exec`,
         counting begins when `pid` next calls exec. A `patient` start succeeds if any event can be
-        counted. `masks` are pfmon's counter, inv and edge lists.
+        counted. `masks` are pfmon's counter, inv and edge lists. A spec may also be a set,
+        like `@cache`, or a metric, like `NAME=FORMULA`.
         """
+        from pmcctl.metrics.own import start_fields
+
         if isinstance(cpus, str):
             from pmcd.cpulist import parse_cpus
 
             cpus = parse_cpus(cpus)
         reply = self.request(
             "start",
-            events=[specs] if isinstance(specs, str) else list(specs),
+            **start_fields([specs] if isinstance(specs, str) else list(specs)),
             name=name,
             cpus=None if cpus is None else list(cpus),
             pid=pid,

@@ -48,6 +48,7 @@ class Parser(argparse.ArgumentParser):
         if isinstance(getattr(options, "specs", None), list):
             options.specs += [word for word in unknown if not word.startswith("-")]
             unknown = [word for word in unknown if word.startswith("-")]
+            unknown = [word for word in unknown if word != "--metric"]  # its value is a spec
         if unknown:
             self.error(f"unexpected {' '.join(map(repr, unknown))}")
         return options
@@ -77,6 +78,13 @@ class Parser(argparse.ArgumentParser):
     def add_events(self) -> None:
         self.add_argument(
             "-e", "--event", dest="events", action="append", metavar="SPECS", help="events to count"
+        )
+        self.add_argument(
+            "--metric",
+            dest="events",
+            action="append",
+            metavar="NAME=FORMULA",
+            help="derive a value",
         )
 
     def add_scope(self) -> None:

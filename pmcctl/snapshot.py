@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from typing import Any
 
+    from pmcctl.metrics import Formula, Metric
     from pmcd.protocol.frames import Message
 
 Gap = dict[str, "Any"]
@@ -44,9 +45,16 @@ class About:
         # Whether a regular table's values can be shown as they stand.
         self.plain = all(event["scale"] == 1 and not event["reason"] for event in self.events)
         self.sums_format = f"Q{SUM.size - 8}x" * len(self.events)  # picks out the values
+        self.formulas: list[Formula] = []
+        if fields.get("metrics"):
+            from pmcctl import metrics
+
+            self.formulas = list(map(metrics.Formula, fields["metrics"]))
 
     def select(self, events: Sequence[int]) -> About:
-        return About(self.fields | {"events": [self.events[index] for index in events]})
+        from pmcd.metrics.program import select
+
+        return About(select(self.fields, events))
 
 
 class Count:
@@ -134,7 +142,17 @@ def index_of(about: About, spec: str) -> int:
 class Snapshot:
     """What a measurement counted over a span. One minus an earlier one is the span between them."""
 
-    __slots__ = ("_counts", "about", "data", "ended", "gaps", "running", "runs", "warning")
+    __slots__ = (
+        "_counts",
+        "_metrics",
+        "about",
+        "data",
+        "ended",
+        "gaps",
+        "running",
+        "runs",
+        "warning",
+    )
 
     def __init__(self, about: About, data: bytes, gaps: Sequence[Gap] = ()) -> None:
         self.about = about
@@ -145,6 +163,7 @@ class Snapshot:
         self.warning: str | None = None
         self.runs: Sequence[Snapshot] = ()  # of `stat -r N --name NAME`; this is the last
         self._counts: list[Count] | None = None
+        self._metrics: list[Metric] | None = None if about.formulas else []
 
     @classmethod
     def of(cls, reply: Message, about: About | None = None) -> Snapshot:
@@ -215,6 +234,16 @@ class Snapshot:
         return self._counts
 
     @property
+    def metrics(self) -> list[Metric]:
+        """What follows from the counts, such as IPC."""
+        if self._metrics is None:
+            from pmcctl.metrics import derive
+
+            sums = self.table.sums
+            self._metrics = [derive(formula, self, sums) for formula in self.about.formulas]
+        return self._metrics
+
+    @property
     def events(self) -> Values:
         about = self.about
         if about.plain and not self._header(4) & IRREGULAR:
@@ -247,7 +276,8 @@ class Snapshot:
                 fields["age"] = round(self.age, 3)
         if self.skipped:
             fields["skipped"] = self.skipped
-        return fields | {"gaps": list(self.gaps), "events": [c.as_dict() for c in self.counts]}
+        fields |= {"gaps": list(self.gaps), "events": [c.as_dict() for c in self.counts]}
+        return fields | {"metrics": [metric.as_dict() for metric in self.metrics]}
 
     def _header(self, word: int) -> int:
         number: int = HEADER.unpack_from(self.data)[word]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from pmcd.events.catalogue import Catalogue
 from pmcd.events.machine import Machine
 from pmcd.events.spec import parse_specs
 from pmcd.history.model import DAY, Retention
+from pmcd.metrics.files import read_folder
+from pmcd.metrics.model import EventSet, pack_set
+from pmcd.metrics.selection import Selector
+from pmcd.metrics.setting import Setting
 from pmcd.protocol.requests import check_interval, check_name
 from pmcd.tomlfile import Section, read_toml
 
@@ -31,7 +36,7 @@ class Config:
     path: Path | None = None
     policy: Policy = field(default_factory=Policy)
     event_json: Path | None = None
-    aliases: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str | EventSet] = field(default_factory=dict)  # and the site's @sets
     retention: Retention = field(default_factory=Retention)
     standing: dict[str, dict[str, Any]] = field(default_factory=dict)  # start requests, by name
     warnings: list[str] = field(default_factory=list)  # of events that this machine lacks
@@ -40,6 +45,13 @@ class Config:
 def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -> Config:
     """Unless `strict`, an unknown event is left out with a warning, since it may be another CPU's
     and the daemon must come up on this one."""
+    sets, warnings = [], []
+    try:
+        sets = site_sets(path)
+    except Error as error:
+        if strict:
+            raise
+        warnings.append(f"the site's sets are left out: {error}")
     try:
         top = read_toml(path) if path else Section({})
         with top.section("events") as events:
@@ -49,15 +61,23 @@ def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -
                 raise events.error("json", f"{folder!r} is not a folder")
         with top.section("aliases") as section:
             aliases = {name: section.take(name, str, "") for name in section}
-        config = Config(
-            path, _policy(top), event_json, aliases, _retention(top), _standing(top, baseline)
-        )
+            for name in (name for name in aliases if name.strip().startswith("@")):
+                raise section.error(name, "a set is a file in the folder sets, beside this one")
+        names: dict[str, str | EventSet] = {f"@{found.name}": found for found in sets}
+        names |= aliases
+        policy, retention, standing = _policy(top), _retention(top), _standing(top, baseline)
+        config = Config(path, policy, event_json, names, retention, standing, warnings)
         top.finish()
         if path:
             _check_events(config, machine, strict=strict)
         return config
     except Error as error:
         raise Error(f"{path}: {error}") from None
+
+
+def site_sets(path: Path | None = None) -> list[EventSet]:
+    """Those in the folder `sets` beside a configuration file, or beside the system's."""
+    return read_folder((path or SYSTEM_CONFIG).parent / "sets")
 
 
 def _policy(top: Section) -> Policy:
@@ -140,10 +160,11 @@ def _request(section: Section, default: dict[str, Any]) -> dict[str, Any]:
 
 def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
     catalogue = Catalogue(machine, json_dir=config.event_json, aliases=config.aliases)
+    selector = Selector(Setting(catalogue, "machine", tracepoints=True))
 
     def known(key: str, spec: str) -> bool:
         try:
-            events = [event for bundle in catalogue.resolve([spec]) for event in bundle]
+            events = [event for bundle in selector.select([spec])[0] for event in bundle]
         except Error as error:
             if strict:
                 raise Error(f"{key}: {error}") from None
@@ -153,7 +174,8 @@ def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
         return True
 
     for name in config.aliases:
-        known(f"aliases.{name}", name)
+        if not name.startswith("@"):
+            known(f"aliases.{name}", name)
     for name, request in config.standing.items():
         key = f"measurements.{name}.events"
         try:
@@ -163,3 +185,7 @@ def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
         specs = [(braced, ",".join(spec.text for spec in group)) for braced, group in groups]
         texts = [f"{{{text}}}" if braced else text for braced, text in specs]
         request["events"] = [text for text in texts if known(key, text)]
+        # When a set's file changes, so must the request, or a reload would leave it as it was.
+        used = {spec.body.lower() for _, group in groups for spec in group}
+        if own := [pack_set(found) for found in catalogue.sets if f"@{found.name}" in used]:
+            request["site_sets"] = zlib.crc32(repr(own).encode())

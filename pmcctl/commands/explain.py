@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from pmcctl.local import catalogue_for
+from pmcctl.metrics.own import local_sets, split_words
 from pmcctl.options import Options, Parser, masks_of
 from pmcctl.output import text
 from pmcctl.output.machine_readable import json_line
@@ -19,8 +20,10 @@ from pmcd.events.event import Event, Kind
 from pmcd.events.explain import explain
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
-
-Bundles = list[tuple[Event, ...]]
+from pmcd.metrics.formula import written
+from pmcd.metrics.matching import Bound
+from pmcd.metrics.selection import Bundles, Selector
+from pmcd.metrics.setting import Setting
 
 
 def parser() -> Parser:
@@ -39,25 +42,33 @@ def parser() -> Parser:
 
 
 def run(options: Options) -> int:
-    catalogue, masks = catalogue_for(options), Masks.parse(*masks_of(options))
-    bundles = catalogue.resolve(options.specs, masks=masks)
+    catalogue = catalogue_for(options)
+    bundles, metrics = _select(options, catalogue)
     caveat = None
-    if any(event.unavailable and event.kind is Kind.CORE for bundle in bundles for event in bundle):
-        catalogue, bundles, caveat = _as_if_it_had_a_pmu(options, catalogue, bundles, masks)
+    if any(_wants_a_pmu(event) for bundle in bundles for event in bundle):
+        with suppress(Error):
+            known, why = _as_if_it_had_a_pmu(options, catalogue)
+            (bundles, metrics), catalogue, caveat = _select(options, known), known, why
     planned = forecast(catalogue, bundles)
     events = [
         explain(replace(event, unavailable=event.unavailable or planned["refused"].get(index, "")))
         | {"share": planned["shares"].get(index, 0.0)}
         for index, event in enumerate(event for bundle in bundles for event in bundle)
     ]
+    names = [event["name"] for event in events]
+    formulas = [
+        {"name": m["name"], "unit": m["unit"], "formula": written(m["program"], names)}
+        for m in metrics
+    ]
     if options.json:
         result = {"cpu": catalogue.machine.model, "events": events, "plans": planned["plans"]}
-        sys.stdout.write(json_line(result | {"note": caveat}))
+        sys.stdout.write(json_line(result | {"metrics": formulas, "note": caveat}))
     else:
         blocks = [
             *map(_event_lines, events),
             *map(_plan_lines, planned["plans"] * (len(events) > 1)),
         ]
+        blocks += [_metric_lines(formulas)] if formulas else []
         blocks += [iter(text.wrapped(caveat))] if caveat else []
         print("\n\n".join("\n".join(block) for block in blocks))
     sys.stdout.flush()
@@ -69,22 +80,33 @@ def run(options: Options) -> int:
     return 0
 
 
-def _as_if_it_had_a_pmu(
-    options: Options, catalogue: Catalogue, bundles: Bundles, masks: Masks
-) -> tuple[Catalogue, Bundles, str | None]:
+def _select(options: Options, catalogue: Catalogue) -> tuple[Bundles, list[Bound]]:
+    specs, asked = split_words(options.specs)
+    selector = Selector(Setting(catalogue, "machine", tracepoints=True), local_sets(catalogue))
+    return selector.select(specs, Masks.parse(*masks_of(options)), asked)
+
+
+def _wants_a_pmu(event: Event) -> bool:
+    return bool(event.unavailable) and (event.kind is Kind.CORE or event.spec.startswith("@"))
+
+
+def _as_if_it_had_a_pmu(options: Options, catalogue: Catalogue) -> tuple[Catalogue, str | None]:
     """A guest's CPU is known even where its PMU is hidden, and so are its encodings."""
     machine = catalogue.machine
-    if machine.native and not machine.core_pmus:
-        model = machine.naming_pmus[0].model.name
-        with suppress(Error):
-            known = catalogue_for(options, Machine(None, machine.model or model))
-            why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
-            return (
-                known,
-                known.resolve(options.specs, masks=masks),
-                f"{why} These are its CPU's encodings.",
-            )
-    return catalogue, bundles, None
+    if not machine.native or machine.core_pmus:
+        return catalogue, None
+    known = catalogue_for(
+        options, Machine(None, machine.model or machine.naming_pmus[0].model.name)
+    )
+    why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
+    return known, f"{why} These are its CPU's encodings."
+
+
+def _metric_lines(formulas: list[dict[str, str]]) -> Iterator[str]:
+    yield "metrics"
+    for metric in formulas:
+        unit = f" ({metric['unit']})" * bool(metric["unit"])
+        yield from text.wrapped(f"{metric['name']}{unit} = {metric['formula']}", "  ")
 
 
 def _event_lines(event: dict[str, Any]) -> Iterator[str]:

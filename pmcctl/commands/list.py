@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from pmcctl.metrics.own import local_sets, own_sets
 from pmcctl.options import Options, Parser, connect, note
 from pmcctl.output import text
 from pmcd.errors import NotFound
@@ -29,8 +30,8 @@ _NAME_WIDTH = 40
 def parser() -> Parser:
     parser = Parser(
         "list",
-        "Shows the events that you can count on this machine.",
-        "pmcctl list cache\npmcctl list 'sched:*'\npmcctl list --cpu amd-zen4",
+        "Shows the events that you can count on this machine, or with @ the sets of events.",
+        "pmcctl list cache\npmcctl list @\npmcctl list 'sched:*'\npmcctl list --cpu amd-zen4",
     )
     add = parser.add_argument
     add("pattern", nargs="*", metavar="PATTERN", help="text or a glob, in a name or a description")
@@ -42,14 +43,21 @@ def parser() -> Parser:
 
 def run(options: Options) -> int:
     pattern = " ".join(options.pattern)
+    sets = pattern.strip().startswith("@")
     if options.cpu or options.sysfs or options.event_json:
         from pmcctl.local import catalogue_for
         from pmcd.events.listing import listing
 
-        reply = listing(catalogue_for(options), pattern, everything=options.all)
+        catalogue = catalogue_for(options)
+        own = local_sets(catalogue) if sets else []
+        reply = listing(catalogue, pattern, everything=options.all, own_sets=own)
     else:
         with connect(options) as client:
             reply = client.request("list", pattern=pattern, all=options.all)
+        if sets and (own := own_sets()):
+            from pmcd.metrics.listing import with_unresolved
+
+            reply["events"] = with_unresolved(reply["events"], own, pattern.strip())
     rows = reply["events"]
     if options.format:
         from pmcctl.output.machine_readable import csv_text, json_line
@@ -60,9 +68,11 @@ def run(options: Options) -> int:
             events = [dict(zip(reply["fields"], row, strict=True)) for row in rows]
             sys.stdout.write(json_line({"events": events}))
         return 0
-    sys.stdout.write("".join(f"{line}\n" for line in _lines(rows)))
+    sys.stdout.write("".join(f"{line}\n" for line in (_set_lines if sets else _lines)(rows)))
     sys.stdout.flush()
     no_pmu = reply["no_pmu"] and f"this machine exposes no hardware counters: {reply['no_pmu']}"
+    if sets and not rows:
+        raise NotFound(f"no set matches {pattern!r}; `pmcctl list @` shows all")
     if not rows:
         hint = "`pmcctl list` shows all" if options.all else "--all adds those that you cannot"
         raise NotFound(
@@ -73,6 +83,15 @@ def run(options: Options) -> int:
     if no_pmu and not pattern:
         note(no_pmu)
     return 0
+
+
+def _set_lines(rows: list[list[Any]]) -> Iterator[str]:
+    for index, (name, _, description, origin, _, unavailable, events, metrics) in enumerate(rows):
+        yours = " [from your own file]" * (origin == "user")
+        yield "\n" * bool(index) + text.printable(f"{name}  {description}{yours}".rstrip())
+        for label, words in (("events", events), ("metrics", metrics), ("not here", unavailable)):
+            if words:
+                yield from text.wrapped(f"{label}: {words}", "  ")
 
 
 def _lines(rows: list[list[Any]]) -> Iterator[str]:

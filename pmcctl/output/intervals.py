@@ -9,14 +9,16 @@ from __future__ import annotations
 import re
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from operator import itemgetter
 
+from pmcctl.metrics import Formula, Metric
 from pmcctl.output import machine_readable as data
 from pmcctl.output import text
 from pmcctl.output.places import Places
 from pmcctl.output.totals import gap_lines
-from pmcctl.snapshot import About, Intervals, Snapshot
+from pmcctl.snapshot import About, Count, Intervals, Number, Snapshot
 from pmcctl.times import format_time
 from pmcd.protocol.table import HEADER, Sum, Table
 
@@ -60,7 +62,9 @@ class Writer(ABC):
             f"=2Q{HEADER.size - 32}x2Q" + about.sums_format + f"{events * cpus}Q"
         )
         self._template = None
-        if about.plain and (not self._places or self._places.kind == "cpu"):
+        if about.plain and (
+            not self._places or (self._places.kind == "cpu" and not about.formulas)
+        ):
             self._template = self._make_template(about)
         return ""
 
@@ -72,18 +76,54 @@ class Writer(ABC):
             for marker in range(_MARKER + 4, _MARKER + 4 + events)
         ]
         per_cpu = range(_MARKER + 4 + events, _MARKER + 4 + events + events * cpus)
-        if events * (cpus + 1) >= 10**6 - 4 or _MARKERS.search(str(about.fields)):
+        if events * (cpus + 1) + len(about.formulas) >= 10**6 - 4 or _MARKERS.search(
+            str(about.fields)
+        ):
             return None
         sample = Snapshot(about, Table(_MARKER * 1000, _MARKER, sums, per_cpu).pack())
-        holes: list[int] = []
 
-        def hole(match: re.Match[str]) -> str:
-            holes.append(int(match[1]) if match[1] else -1 if match[2] == "7391846.205" else -2)
-            return "%d" if match[1] else "%s"
+        @lru_cache(maxsize=64)
+        def made(*kinds: type) -> tuple[str, Callable[[tuple[object, ...]], object]]:
+            """There is a template for each pattern of metrics with and without a value."""
+            for index, (formula, kind) in enumerate(zip(about.formulas, kinds, strict=True)):
+                marker = per_cpu.stop + index if kind is float else None
+                sample.metrics[index] = Metric.of_exact(formula, marker)
+            holes: list[int] = []
 
-        template = _MARKERS.sub(hole, self._general(sample).replace("%", "%%"))
-        pick = itemgetter(*holes)
-        return lambda row: template % pick((*row, repr(row[0] / 10**9), repr(row[1] / 10**9)))
+            def hole(match: re.Match[str]) -> str:
+                holes.append(int(match[1]) if match[1] else -1 if match[2] == "7391846.205" else -2)
+                return "%d" if 0 <= holes[-1] < per_cpu.stop - _MARKER else "%s"
+
+            return _MARKERS.sub(hole, self._general(sample).replace("%", "%%")), itemgetter(*holes)
+
+        if not about.formulas:
+            plain, take = made()
+            return lambda row: plain % take((*row, repr(row[0] / 10**9), repr(row[1] / 10**9)))
+        derive = _deriver(about)
+
+        def row_text(row: tuple[int, ...]) -> str:
+            values = derive(row)
+            template, pick = made(*map(type, values))
+            return template % pick((*row, *values, repr(row[0] / 10**9), repr(row[1] / 10**9)))
+
+        return row_text
+
+
+def _deriver(about: About) -> Callable[[tuple[int, ...]], list[float | None]]:
+    """From a regular row to its metrics' values."""
+    evaluators, last = [formula.evaluate for formula in about.formulas], 4 + len(about.events)
+
+    def derive(row: tuple[int, ...]) -> list[float | None]:
+        values, seconds = row[4:last], row[1] / 10**9
+        return [evaluate(values, seconds) for evaluate in evaluators]
+
+    return derive
+
+
+def _heading(formula: Formula) -> str:
+    """With the unit, if that is one word or a percentage."""
+    unit = "%" if formula.unit.startswith("%") else formula.unit
+    return text.printable(formula.name + f" ({unit})" * bool(unit and " " not in unit))
 
 
 class JsonWriter(Writer):
@@ -108,6 +148,7 @@ class TableWriter(Writer):
         self._paged = paged
         self._headings: list[str] = []
         self._widths: list[int] = []
+        self._derived = 0  # how many of the columns are metrics
         self._rows = 0
         self._gaps_shown: set[tuple[float, str]] = set()
         self._legend: set[str] = set()
@@ -122,6 +163,8 @@ class TableWriter(Writer):
         units = (f" ({event['unit']})" * bool(event["unit"]) for event in about.events)
         names = [text.printable(name + unit) for name, unit in zip(about.names, units, strict=True)]
         headings = ["time", "seconds", *([self._places.kind] if self._places else []), *names]
+        headings += map(_heading, about.formulas)
+        self._derived = len(about.formulas)
         unchanged = self._about and (self._headings, self._about.scope) == (headings, about.scope)
         super()._begin(about)
         if unchanged:
@@ -132,11 +175,12 @@ class TableWriter(Writer):
         return f"# {text.printable(f'{about.owner}/{about.name}')}: {text.scope_text(about)}\n"
 
     def _make_template(self, about: About) -> Callable[[tuple[int, ...]], str] | None:
-        last = 4 + len(about.events)
+        last, derive = 4 + len(about.events), about.formulas and _deriver(about)
 
         def row_text(row: tuple[int, ...]) -> str:
             when = self._time(row[0])
-            line = self._plain.format(when, row[1] / 10**9, *row[4:last])
+            cells = (*row[4:last], *map(text.number, derive(row))) if derive else row[4:last]
+            line = self._plain.format(when, row[1] / 10**9, *cells)
             if len(line) == self._length and self._rows % _HEADING_EVERY:
                 self._rows += 1
                 return line
@@ -149,9 +193,11 @@ class TableWriter(Writer):
             self._time(round(snapshot.time * 1e9)),
             f"{snapshot.seconds:.{self._digits or 3}f}",
         ]
-        counts, lines = snapshot.counts, list(self._explain(snapshot))
+        counts: list[Count | Metric] = [*snapshot.counts, *snapshot.metrics]
+        lines = list(self._explain(snapshot))
         if self._places:
-            values = list(map(self._places.values, counts))
+            values: list[Mapping[str, Number]] = list(map(self._places.values, snapshot.counts))
+            values += [self._places.derived(metric, snapshot) for metric in snapshot.metrics]
             for name in self._places.names(snapshot.about):
                 cells = [
                     text.marked(c, own.get(name)) for c, own in zip(counts, values, strict=True)
@@ -173,6 +219,9 @@ class TableWriter(Writer):
                     "partial": "# > is a count with a gap in it\n",
                     "not-counted": f"# - is not counted: {text.printable(count.reason or '')}\n",
                 }[count.state]
+        if "*" not in self._legend and any(m.state == "partial" for m in snapshot.metrics):
+            self._legend.add("*")
+            yield "# * is a metric of the time outside the gap\n"
 
     def _line(self, cells: list[str]) -> str:
         grown = any(len(cell) > width for cell, width in zip(cells, self._widths, strict=True))
@@ -190,7 +239,10 @@ class TableWriter(Writer):
             self._widths[index] = max(self._widths[index], len(cell))
         self._rows *= bool(cells)
         times = [f"{{:>{self._widths[0]}}}", f"{{:{self._widths[1]}.{self._digits or 3}f}}"]
-        self._plain = "  ".join(times + [f"{{:{width},}}" for width in self._widths[2:]]) + "\n"
+        first = len(self._widths) - self._derived
+        counts = [f"{{:{width},}}" for width in self._widths[2:first]]
+        metrics = [f"{{:>{width}}}" for width in self._widths[first:]]
+        self._plain = "  ".join(times + counts + metrics) + "\n"
         self._length = len(self._aligned([""] * len(self._widths)))
 
     def _time(self, nanoseconds: int) -> str:

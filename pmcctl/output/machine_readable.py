@@ -19,6 +19,9 @@ def as_dict(snapshot: Snapshot, places: Places | None) -> dict[str, Any]:
         for count, event in zip(snapshot.counts, fields["events"], strict=True):
             if count.per_cpu is not None:
                 event[f"per_{places.kind}"] = places.values(count)
+    if places:
+        for metric, item in zip(snapshot.metrics, fields["metrics"], strict=True):
+            item[f"per_{places.kind}"] = places.derived(metric, snapshot)
     return fields
 
 
@@ -33,7 +36,10 @@ def csv_header(places: Places | None) -> list[str]:
 
 
 def csv_rows(snapshot: Snapshot, places: Places | None) -> Iterator[list[object]]:
-    """With `places` there is no row for the total, so that the column adds up."""
+    """With `places` there is no row for the total, so that the column adds up.
+
+    A metric's `event` is `metric=NAME`, which no spec can be.
+    """
     for count in snapshot.counts:
         start = [snapshot.time, snapshot.seconds, snapshot.name, count.event]
         trust = [count.unit, count.state, count.coverage, count.error, count.reason]
@@ -44,6 +50,14 @@ def csv_rows(snapshot: Snapshot, places: Places | None) -> Iterator[list[object]
         values: dict[str, Any] = places.values(count) or {"": None}
         for name, value in values.items():
             yield [*start, name, value, value if exact else None, *trust]
+    for metric in snapshot.metrics:
+        start = [snapshot.time, snapshot.seconds, snapshot.name, f"metric={metric.name}"]
+        rest: list[object] = [None, metric.unit, metric.state, None]
+        if not places:
+            yield [*start, metric.value, *rest, metric.error, metric.reason]
+            continue
+        for name, value in places.derived(metric, snapshot).items():
+            yield [*start, name, value, *rest, None if metric.error else 0, metric.reason]
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:

@@ -15,7 +15,7 @@ _GROUP_ROWS = 65536
 
 
 def write_parquet(batches: Iterable[Intervals], places: Places | None, path: str | None) -> None:
-    """`value` is a count, exactly. An event with a scale, such as energy, has `scaled` instead."""
+    """`value` is a count, exactly. A metric, or an event with a scale, has `scaled` instead."""
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     names = csv_header(places)
     value = names.index("value")

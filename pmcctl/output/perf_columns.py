@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from pmcctl.output.intervals import Writer, writer
@@ -18,6 +18,12 @@ def rows(
 ) -> Iterator[list[str]]:
     """Place, value, unit, event, spread of the runs, running time, coverage, metric, its unit."""
     about, sums = snapshot.about, snapshot.table.sums
+    # As in perf, a metric is on its first event's line, and any more on lines of their own.
+    beside: dict[int, list[tuple[str, Mapping[str, float | None]]]] = {}
+    for metric in snapshot.metrics:
+        derived = places.derived(metric, snapshot) if places else {"": metric.value}
+        label = f"{metric.unit}  {metric.name}".strip()
+        beside.setdefault(metric.formula.inputs[0], []).append((label, derived))
     for index, count in enumerate(snapshot.counts):
         values: dict[str, Number | None] = {"": count.value}
         if places:
@@ -32,16 +38,11 @@ def rows(
             spread = [f"{100 * spreads[index]:.2f}%"] if spreads else []
             running = round(sums[index].running * share)
             shown = _value(value, count.unit, bool(about.events[index]["reason"]))
-            yield [
-                *where,
-                *shown,
-                count.event,
-                *spread,
-                str(running),
-                f"{100 * count.coverage:.2f}",
-                "",
-                "",
-            ]
+            cells = [*shown, count.event, *spread, str(running), f"{100 * count.coverage:.2f}"]
+            for label, found in beside.get(index, [("", {})]):
+                number = found.get(name)
+                yield [*where, *cells, "" if number is None else f"{number:.6g}", label]
+                cells = [""] * len(cells)
 
 
 def _value(value: Number | None, unit: str, unsupported: bool) -> list[str]:

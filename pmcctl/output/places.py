@@ -7,7 +7,8 @@ from pmcd.errors import Denied, UsageError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pmcctl.client import Client
-    from pmcctl.snapshot import About, Count, Number
+    from pmcctl.metrics import Metric
+    from pmcctl.snapshot import About, Count, Number, Snapshot
 
 
 class Places:
@@ -45,6 +46,23 @@ class Places:
         for cpu, value in (count.per_cpu or {}).items():
             sums[self.name(cpu)] = sums.get(self.name(cpu), 0) + value
         return sums
+
+    def derived(self, metric: Metric, snapshot: Snapshot) -> dict[str, float]:
+        """A metric in each place that has a value for it. Only the total has an error."""
+        counts = {place: snapshot.counts[place] for place in metric.formula.inputs}
+        cpus = {frozenset(count.per_cpu or ()) for count in counts.values()}
+        # A package's count is filed under one of its CPUs, and is no match for that CPU's own.
+        if metric.value is None or (len(cpus) > 1 and self.kind != "socket"):
+            return {}
+        sums = {place: self.values(count) for place, count in counts.items()}
+        results = {
+            name: metric.formula.evaluate(
+                {p: own[name] for p, own in sums.items()}, snapshot.seconds
+            )
+            for name in self.names(snapshot.about)
+            if all(name in own for own in sums.values())
+        }
+        return {name: value for name, value in results.items() if value is not None}
 
 
 BY_CPU = Places("cpu")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from pmcctl.metrics import average
 from pmcctl.output import text, totals
 from pmcctl.snapshot import Snapshot
 from pmcd.protocol.table import ABSENT, Sum, Table
@@ -53,6 +54,8 @@ def mean_of(snapshots: Sequence[Snapshot]) -> Snapshot:
     table = Table(tables[-1].end, elapsed, sums, per_cpu, cycles)
     mean = Snapshot(last.about, table.pack(), [gap for run in snapshots for gap in run.gaps])
     mean.running = False
+    # Not from the mean counts, which are rounded.
+    mean.metrics[:] = map(average, zip(*(run.metrics for run in snapshots), strict=True))
     return mean
 
 
@@ -67,15 +70,14 @@ def deviation(values: Sequence[float | None]) -> float | None:
 
 def report(runs: Sequence[Run], options: Options, places: Places | None) -> str:
     mean = mean_of([run.snapshot for run in runs])
-    by_event = zip(*([count.value for count in run.snapshot.counts] for run in runs), strict=True)
-    deviations = list(map(deviation, by_event))
+    deviations = list(map(deviation, zip(*(_values(run.snapshot) for run in runs), strict=True)))
     if options.separator is not None:
         from pmcctl.output.perf_columns import rows, separator_of
 
         # perf gives the standard error of the mean, relative to the mean.
         spreads = [
             (spread or 0) / math.sqrt(len(runs)) / (count.value or 1)
-            for spread, count in zip(deviations, mean.counts, strict=True)
+            for spread, count in zip(deviations, mean.counts, strict=False)
         ]
         lines = map(separator_of(options).join, rows(mean, places, spreads * (len(runs) > 1)))
         return "".join(f"{line}\n" for line in lines)
@@ -95,13 +97,17 @@ def report(runs: Sequence[Run], options: Options, places: Places | None) -> str:
     fields["status"] = runs[-1].outcome.status
     fields.pop("ended", None)
     if len(runs) > 1:
-        for event, spread in zip(fields["events"], deviations, strict=True):
-            event["stddev"] = spread
+        for item, spread in zip(fields["events"] + fields["metrics"], deviations, strict=True):
+            item["stddev"] = spread
         fields["runs"] = [
             data.as_dict(run.snapshot, places) | run.times() | {"status": run.outcome.status}
             for run in runs
         ]
     return data.json_line(fields)
+
+
+def _values(snapshot: Snapshot) -> list[float | None]:
+    return [*(c.value for c in snapshot.counts), *(m.value for m in snapshot.metrics)]
 
 
 def _rounded(total: int, parts: int) -> int:
@@ -145,9 +151,7 @@ def _lines(
         ]
         yield from text.table(["run", "elapsed", *mean.about.names], rows, ">")
         yield ""
-    spreads = [
-        _percent(spread, count.value) for spread, count in zip(deviations, mean.counts, strict=True)
-    ]
+    spreads = list(map(_percent, deviations, _values(mean)))
     yield from totals.body(mean, places, spreads=spreads, totals_only=not places)
     yield ""
     for name, seconds in _mean_times(runs).items():
@@ -157,4 +161,4 @@ def _lines(
 
 
 def _percent(spread: float | None, mean: float | None) -> str:
-    return "" if spread is None else f"{100 * spread / (mean or 1):.2f}%"
+    return "" if spread is None else f"{100 * spread / abs(mean or 1):.2f}%"

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 
+from pmcctl.snapshot import Count
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
     from typing import Any
 
-    from pmcctl.snapshot import About, Count, Number
+    from pmcctl.metrics import Metric
+    from pmcctl.snapshot import About, Number
 
 _UNWATCHED_WIDTH = 100
 
@@ -44,23 +47,30 @@ def rate(value: Number | None, seconds: float) -> str:
     return number(round(value / seconds) if value >= 100 * seconds else value / seconds)
 
 
-def margin(count: Count) -> str:
+def margin(count: Count | Metric) -> str:
     """An estimate's 95% interval: in percent, unless that would say little."""
     if not count.error or count.value is None:
         return ""
-    if count.error >= count.value:
+    if count.error >= abs(count.value):
         return f"±{number(count.error)}"
-    percent = 100 * count.error / count.value
+    percent = 100 * count.error / abs(count.value)
     return f"±{percent:.{0 if percent >= 10 else 1}f}%" if percent >= 0.1 else "±<0.1%"
 
 
-def marked(count: Count, value: Number | None) -> str:
+def mark(state: str, *, metric: bool) -> str:
+    """A count with a gap is too low, but a metric with one may be off either way."""
+    return {"estimated": "~", "partial": "*" if metric else ">"}.get(state, "")
+
+
+def marked(count: Count | Metric, value: Number | None) -> str:
     """A value that is not exact never looks like one that is."""
-    mark = {"estimated": "~", "partial": ">"}.get(count.state, "")
-    return number(value) if value is None else mark + number(value)
+    sign = "" if value is None else mark(count.state, metric=not isinstance(count, Count))
+    return sign + number(value)
 
 
-def trust(count: Count) -> str:
+def trust(count: Count | Metric) -> str:
+    if not isinstance(count, Count):
+        return "no value" if count.value is None else f"{count.state} {margin(count)}".rstrip()
     if count.state in ("exact", "not-counted"):
         return count.state
     coverage = min(100 * count.coverage, 99.9)

@@ -7,9 +7,10 @@ from pmcctl.output.places import BY_CPU, Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
 
-    from pmcctl.snapshot import Count, Gap, Snapshot
+    from pmcctl.metrics import Metric
+    from pmcctl.snapshot import Count, Gap, Number, Snapshot
 
 _MOST_COLUMNS = 8
 _MOST_GAPS = 10
@@ -27,7 +28,10 @@ def body(
     totals_only: bool = False,
     spreads: Sequence[str] = (),
 ) -> Iterator[str]:
-    """With many CPUs, each is shown only with `places` or `every_cpu`; otherwise their extremes."""
+    """With many CPUs, each is shown only with `places` or `every_cpu`; otherwise their extremes.
+
+    `spreads` are the events', then the metrics'.
+    """
     counts, shown = snapshot.counts, places or BY_CPU
     values = [{} if totals_only else shown.values(count) for count in counts]
     names = [name for name in shown.names(snapshot.about) if any(name in own for own in values)]
@@ -38,14 +42,17 @@ def body(
             for count, own in zip(counts, values, strict=True)
         ]
         table = _table(snapshot, list(map(shown.label, names)), beside, spreads)
-    if len(names) > 2 and (not table or max(map(len, table)) > text.width()):
+    if _too_wide(table, names):
         if places or every_cpu:
             for count in counts:
-                yield from _grid(count, shown)
+                yield from _grid(count, count.event, shown.values(count), shown)
             table = _table(snapshot, [], [[]] * len(counts), spreads)
         else:
             table = _table(snapshot, ["least", "most"], list(map(_extremes, counts)), spreads)
     yield from table
+    if snapshot.metrics:
+        yield ""
+        yield from _metrics(snapshot, places, spreads[len(counts) :])
     yield from notes(snapshot)
 
 
@@ -66,6 +73,9 @@ def notes(snapshot: Snapshot) -> Iterator[str]:
         if count.reason and not explained.issuperset(count.reason.split("; ")):
             reason = count.reason.removeprefix(f"{count.event}: ")
             by_reason.setdefault(reason, []).append(count.event)
+    for metric in snapshot.metrics:
+        if metric.value is None and metric.reason:
+            by_reason.setdefault(metric.reason, []).append(metric.name)
     if by_reason or snapshot.gaps:
         yield ""
     for reason, events in by_reason.items():
@@ -107,6 +117,49 @@ def _table(
     return list(text.table(header, rows, "<" + ">" * len(headings) + "><>><"))
 
 
+def _metrics(snapshot: Snapshot, places: Places | None, spreads: Sequence[str]) -> Iterator[str]:
+    metrics = snapshot.metrics
+    values = [places.derived(metric, snapshot) if places else {} for metric in metrics]
+
+    def table(names: Sequence[str]) -> list[str]:
+        rows = [
+            [
+                metric.name,
+                *(text.marked(metric, own.get(name)) for name in names),
+                text.marked(metric, metric.value),
+                metric.unit,
+                spreads[index] if spreads else "",
+                text.trust(metric),
+            ]
+            for index, (metric, own) in enumerate(zip(metrics, values, strict=True))
+        ]
+        header = [
+            "metric",
+            *map((places or BY_CPU).label, names),
+            "value",
+            "unit",
+            "stddev",
+            "state",
+        ]
+        return list(text.table(header, rows, "<" + ">" * len(names) + "><><"))
+
+    names = (
+        [n for n in places.names(snapshot.about) if any(n in own for own in values)]
+        if places
+        else []
+    )
+    lines = table(names) if len(names) <= _MOST_COLUMNS else []
+    if places and _too_wide(lines, names):
+        for metric, own in zip(metrics, values, strict=True):
+            yield from _grid(metric, metric.name, own, places)
+        lines = table([])
+    yield from lines
+
+
+def _too_wide(table: Sequence[str], names: Sequence[str]) -> bool:
+    return len(names) > 2 and (not table or max(map(len, table)) > text.width())
+
+
 def _extremes(count: Count) -> list[str]:
     values = count.per_cpu
     if not values:
@@ -115,14 +168,16 @@ def _extremes(count: Count) -> list[str]:
     return [f"{text.marked(count, values[cpu])} (CPU{cpu})" for cpu in cpus]
 
 
-def _grid(count: Count, places: Places) -> Iterator[str]:
-    cells = {name: text.marked(count, value) for name, value in places.values(count).items()}
+def _grid(
+    count: Count | Metric, title: str, values: Mapping[str, Number], places: Places
+) -> Iterator[str]:
+    cells = {name: text.marked(count, value) for name, value in values.items()}
     if not cells:
         return
     left, right = max(map(len, cells)), max(map(len, cells.values()))
     parts = [f"{name:>{left}}: {value:>{right}}" for name, value in cells.items()]
     across = 1 << max(1, text.width() // (left + right + 5)).bit_length() - 1
-    yield f"{text.printable(count.event)} by {'CPU' if places.kind == 'cpu' else places.kind}"
+    yield f"{text.printable(title)} by {'CPU' if places.kind == 'cpu' else places.kind}"
     for start in range(0, len(parts), across):
         yield "  " + "   ".join(parts[start : start + across])
     yield ""

@@ -195,6 +195,7 @@ class Assembler:
             native=first.native if len(natives) == 1 else "; ".join(natives.values()),
             origin=first.origin,
             description=_description(drafts),
+            mode=mode or "",
         )
 
     def _encode(self, draft: Draft, mode: str | None) -> Encoding:

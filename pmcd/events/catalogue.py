@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from pmcd.errors import Denied, SpecError
 from pmcd.events import libpfm
@@ -35,7 +37,11 @@ from pmcd.events.spec import (
 )
 from pmcd.events.tracepoints import Tracefs, is_glob, read_id
 
+if TYPE_CHECKING:
+    from pmcd.metrics.model import EventSet
+
 MAX_EVENTS = 4096
+_MAX_MEANINGS = 2048
 _MAX_ALIAS_DEPTH = 8
 _ROOT_ONLY = "only root may count tracepoints"
 
@@ -44,19 +50,26 @@ _Match = tuple[Spec, Sequence[Draft]] | Event
 
 
 class Catalogue:
-    """Any thread may call it. `probe` test-opens an encoding, and returns 0 or an errno."""
+    """Any thread may call it. `probe` test-opens an encoding, and returns 0 or an errno.
+
+    `aliases` are the site's own names: a spec for each alias, and a set for each `@NAME`.
+    """
 
     def __init__(
         self,
         machine: Machine,
         *,
         json_dir: Path | None = None,
-        aliases: Mapping[str, str] = MappingProxyType({}),
+        aliases: Mapping[str, str | EventSet] = MappingProxyType({}),
         probe: Probe | None = None,
     ) -> None:
         self.machine = machine
         self._json_dir = json_dir
-        self._aliases = {name.strip().lower(): text.strip() for name, text in aliases.items()}
+        self._aliases = {
+            n.strip().lower(): t.strip() for n, t in aliases.items() if isinstance(t, str)
+        }
+        self.sets = [found for found in aliases.values() if not isinstance(found, str)]
+        self._meanings: dict[tuple[str, bool], Event | None] = {}
         self._probe = probe
         self._tracefs = Tracefs(machine.sysfs)
         self._tracepoint_entries: dict[str, Entry] = {}
@@ -65,6 +78,10 @@ class Catalogue:
     @cached_property
     def _assembler(self) -> Assembler:
         return Assembler(self.machine, self._probe)
+
+    @cached_property
+    def _unprobed(self) -> Assembler:
+        return Assembler(self.machine, None)
 
     @cached_property
     def _lookup(self) -> Lookup:
@@ -89,7 +106,35 @@ class Catalogue:
                 result += [tuple(events)] if braced else [(event,) for event in events]
         return result
 
+    def meaning(self, text: str, pmus: Collection[str], *, tracepoints: bool) -> Event | None:
+        """The one event that a spec stands for, to compare with events on `pmus`; else None.
+
+        Every start asks this of dozens of specs, so it opens nothing, and it spares the search
+        for a name in other PMUs, which would load libpfm4 and the JSON.
+        """
+        with self._lock:
+            if (text, tracepoints) in self._meanings:
+                return self._meanings[text, tracepoints]
+            event = None
+            with suppress(SpecError, Denied, ValueError):
+                spec = parse_spec(text)
+                if isinstance(spec.target, Terms) and not any(
+                    pmu.name in pmus for pmu in self._lookup.select(spec.target.pmu)
+                ):
+                    return None
+                (match,) = self._match(spec, tracepoints, 0)
+                event = match if isinstance(match, Event) else self._unprobed.event(*match)
+            if len(self._meanings) >= _MAX_MEANINGS:
+                self._meanings.clear()
+            # Tracepoints come and go with modules.
+            if event.kind is not Kind.TRACEPOINT if event else ":" not in text:
+                self._meanings[text, tracepoints] = event
+            return event
+
     def _events(self, spec: Spec, masks: Mods, tracepoints: bool) -> Iterator[Event]:
+        if spec.text.startswith("@"):  # pmcd.metrics puts the set's events in its place
+            yield unavailable(spec.plus(masks), Kind.SOFTWARE, "it is a set, not one event")
+            return
         for match in self._match(spec.plus(masks), tracepoints, 0):
             event = match if isinstance(match, Event) else self._assembler.event(*match)
             if event.spec != spec.text and not is_glob(spec.body):

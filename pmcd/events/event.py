@@ -63,6 +63,8 @@ class Event:
     description: str = ""
     unavailable: str = ""  # why this machine cannot count it; it then has no encodings
     user_only: Event | None = None  # no mode was typed: what to count if kernel mode is refused
+    mode: str = ""  # u, k or uk; none if it cannot tell them apart
+    unlabelled: str = ""  # the spec behind `name`, where a set has given it a name of its own
 
 
 @dataclass(frozen=True, slots=True)

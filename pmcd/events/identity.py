@@ -17,11 +17,8 @@ _HYPERVISORS = re.compile(
 
 def cpu_id(sysfs: Path, cpuinfo: str, cpu: int) -> str:
     """The CPU's identity as the kernel's mapfile.csv writes it, or "" if nothing tells."""
-    if midr := read_text(sysfs / f"devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"):
-        try:
-            return f"0x{int(midr, 16) & ~0xF0000F:016x}"  # without variant and revision
-        except ValueError:
-            return ""
+    if midr := _midr(sysfs, cpu):
+        return f"0x{midr & ~0xF0000F:016x}"  # without variant and revision
     info = dict(re.findall(r"^(\w[\w ]*?)\s*: *(.*)$", cpuinfo.split("\n\n")[0], re.MULTILINE))
     if "vendor_id" in info and info.get("model", "").isdecimal():
         stepping = int(info["stepping"]) if info.get("stepping", "").isdecimal() else 0
@@ -32,6 +29,12 @@ def cpu_id(sysfs: Path, cpuinfo: str, cpu: int) -> str:
         vendor, family, model = (int(number, 16) for number in x86.groups())
         return f"{_X86_VENDORS.get(vendor, 'x86')}-{family}-{model:X}-0"
     return ""
+
+
+def arm_revision(sysfs: Path, cpu: int) -> str:
+    """Like r0p3, or "" on any other CPU."""
+    midr = _midr(sysfs, cpu)
+    return f"r{midr >> 20 & 15}p{midr & 15}" if midr else ""
 
 
 def is_virtual(sysfs: Path, cpuinfo: str) -> bool:
@@ -47,6 +50,14 @@ def is_virtual(sysfs: Path, cpuinfo: str) -> bool:
         "firmware/devicetree/base/compatible",
     )
     return bool(_HYPERVISORS.search(" ".join(read_text(sysfs / clue) or "" for clue in clues)))
+
+
+def _midr(sysfs: Path, cpu: int) -> int:
+    text = read_text(sysfs / f"devices/system/cpu/cpu{cpu}/regs/identification/midr_el1")
+    try:
+        return int(text or "", 16)
+    except ValueError:
+        return 0
 
 
 def _modalias(sysfs: Path) -> str:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pmcd.errors import Denied
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Event
+from pmcd.metrics.listing import MORE_FIELDS, set_rows
+from pmcd.metrics.model import EventSet
+from pmcd.metrics.selection import Selector
+from pmcd.metrics.setting import Setting
 
 FIELDS = ["name", "kind", "description", "origin", "user_only", "unavailable"]
 
@@ -19,8 +23,14 @@ def listing(
     everything: bool,
     tracepoints: bool = True,
     countable: Callable[[Event], Event] = lambda event: event,
+    own_sets: Sequence[EventSet] = (),
 ) -> dict[str, Any]:
     """`countable` narrows an event to what the caller may count, or raises Denied."""
+    no_pmu = catalogue.machine.no_pmu_reason() or None
+    if (pattern := pattern.strip()).startswith("@"):
+        setting = Setting(catalogue, "machine", tracepoints=tracepoints)
+        rows = set_rows(Selector(setting, own_sets, countable), pattern)
+        return {"fields": FIELDS + MORE_FIELDS, "events": rows, "no_pmu": no_pmu}
     rows = []
     for entry in catalogue.entries(pattern, tracepoints=tracepoints):
         try:
@@ -39,4 +49,4 @@ def listing(
                     why_not or None,
                 ]
             )
-    return {"fields": FIELDS, "events": rows, "no_pmu": catalogue.machine.no_pmu_reason() or None}
+    return {"fields": FIELDS, "events": rows, "no_pmu": no_pmu}

@@ -10,7 +10,7 @@ from pmcd.errors import UsageError
 from pmcd.events import generic
 from pmcd.events.event import Encoding, Kind
 from pmcd.events.files import list_names, read_table, read_text
-from pmcd.events.identity import cpu_id, is_virtual
+from pmcd.events.identity import arm_revision, cpu_id, is_virtual
 from pmcd.events.models import Model, identify, named_models
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import quote
@@ -69,6 +69,8 @@ class Machine:
             pmu.cpuid = self._named[0].sample
         elif self.sysfs:
             pmu.cpuid = cpu_id(self.sysfs, self._cpuinfo, min(pmu.cpus or [0]))
+        if self.sysfs:
+            pmu.revision = arm_revision(self.sysfs, min(pmu.cpus or [0]))
         for model in self._named:
             if model.drives(pmu.name) or (pmu.name == "cpu" and model.arch == "x86"):
                 pmu.model = model

@@ -75,8 +75,9 @@ class Pmu:
     def __init__(self, name: str, type: int, source: Path | Mapping[str, str]) -> None:
         self.name = name
         self.type = type
-        self.model: Model = UNKNOWN  # the machine sets these two on its core PMUs
+        self.model: Model = UNKNOWN  # the machine sets these three on its core PMUs
         self.cpuid = ""
+        self.revision = ""
         self.in_sysfs = isinstance(source, Path)
         self._source = source
 

@@ -173,6 +173,7 @@ def parse_spec(text: str, unit_masks: frozenset[str] = frozenset()) -> Spec:
     modifiers = [p for p in parts if _MODIFIER.fullmatch(p) and p.lower() not in unit_masks]
     qualifiers = [part for part in parts if part not in modifiers]
     words = [table, head, *qualifiers] if double else [head, *qualifiers]
+    words[0] = words[0].removeprefix("@")  # a set
     if "=" in head or not all(map(_WORD.fullmatch, words)):
         raise SpecError(f"{quote(text)} is not a spec; write NAME[:MODS], as in page-faults:u")
     head = table + double + head

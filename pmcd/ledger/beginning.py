@@ -8,17 +8,17 @@ import time
 from typing import Any
 
 from pmcd.access import Caller, classes_of
-from pmcd.counting.claim import Claim
 from pmcd.errors import Error
 from pmcd.history.model import SYSTEM
 from pmcd.ledger.bridge import downtime
 from pmcd.ledger.measurement import Measurement, Run
+from pmcd.ledger.orders import Order
 from pmcd.protocol.table import ABSENT, Table
 from pmcd.targets import boot_id
 
 
 def new_measurement(
-    caller: Caller, request: dict[str, Any], claim: Claim, name: str, kept: bool
+    caller: Caller, request: dict[str, Any], claim: Order, name: str, kept: bool
 ) -> Measurement:
     now, scope = time.time(), claim.scope
     about = {
@@ -31,6 +31,7 @@ def new_measurement(
             {"event": e.name, "spec": e.spec, "unit": e.unit, "scale": e.scale, "level": e.level}
             for e in claim.events
         ],
+        "metrics": claim.metrics,
         "started": now,
         "record": request.get("record"),
         "attached": request.get("attached", not kept),
@@ -38,9 +39,10 @@ def new_measurement(
     }
     for event, description in zip(claim.events, about["events"], strict=True):
         description |= {"native": event.native, "reason": None}
-    # The events as resolved, so that globs, masks and modes mean the same when it is resumed.
-    specs = [",".join(event.name for event in bundle) for bundle in claim.bundles]
+    # The events as resolved, so that sets, globs, masks and modes mean the same when it is resumed.
+    specs = [",".join(e.unlabelled or e.name for e in bundle) for bundle in claim.bundles]
     resumed = request | {"events": [f"{{{s}}}" for s in specs], "masks": [None] * 3, "exec": False}
+    resumed |= {"resolved": True, "sets": [], "metrics": []}
     if scope.task:
         resumed["pid" if scope.task.whole else "tid"] = scope.task.pid
     if scope.cgroup:

@@ -14,6 +14,7 @@ from pmcd.counting.feed import Feed
 from pmcd.counting.view import View
 from pmcd.gaps import GapLog
 from pmcd.ledger.checkpoint import Checkpoint
+from pmcd.metrics.program import select
 from pmcd.protocol.table import ABSENT, NOTHING, Table
 
 if TYPE_CHECKING:
@@ -155,5 +156,4 @@ class Measurement:
 
 
 def described(about: dict[str, Any], lens: Lens) -> dict[str, Any]:
-    events = [about["events"][index] for index in lens.events]
-    return about | {"events": events, "fresh": lens.fresh, "cpus": about["cpus"] * lens.fresh}
+    return select(about, lens.events) | {"fresh": lens.fresh, "cpus": about["cpus"] * lens.fresh}

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pmcd.access import Caller
 from pmcd.counting.claim import Claim
 from pmcd.counting.kernel import Kernel
+from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.cpulist import format_cpus
 from pmcd.errors import NotFound, Unavailable, UsageError
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Event
 from pmcd.events.masks import Masks
+from pmcd.metrics.matching import Bound
+from pmcd.metrics.model import unpack
+from pmcd.metrics.selection import Bundles, Selector
+from pmcd.metrics.setting import Setting
 from pmcd.protocol.requests import check_interval
 from pmcd.scope import Scope
 from pmcd.targets import Cgroup, Task
 from pmcd.topology import Topology
 
 LONGEST_DURATION = 10 * 366 * 86400
-_SCOPES = ("cpus", "pid", "tid", "cgroup")
+_SCOPES = {"cpus": "cpus", "pid": "process", "tid": "thread", "cgroup": "cgroup"}
 
 
 def period_for(caller: Caller, seconds: float, *, fresh: bool) -> int:
@@ -30,6 +36,13 @@ def period_for(caller: Caller, seconds: float, *, fresh: bool) -> int:
     return period
 
 
+@dataclass(eq=False, slots=True)
+class Order(Claim):
+    """A claim, and the metrics that its events give."""
+
+    metrics: list[Bound] = field(default_factory=list)
+
+
 @dataclass(frozen=True, slots=True)
 class Orders:
     """Its methods read files and open descriptors, so they are for worker threads."""
@@ -38,7 +51,7 @@ class Orders:
     kernel: Kernel
     topology: Topology
 
-    def claim(self, caller: Caller, request: dict[str, Any]) -> Claim:
+    def claim(self, caller: Caller, request: dict[str, Any]) -> Order:
         """The claim's scope may hold a target, which the caller of this must close."""
         self.kernel.learn_powers()
         for option in ("exact", "exclusive"):
@@ -51,20 +64,15 @@ class Orders:
         masks = request.get("masks", [None] * 3)
         if len(masks) != 3:
             raise UsageError("masks must be the counter, inv and edge lists, or nil for each")
-        resolved = self.catalogue.resolve(
-            request.get("events", []),
-            masks=Masks.parse(*masks),
-            tracepoints=caller.may_count(["tracepoint"]),
-        )
-        if not resolved:
+        bundles, metrics = self._select(caller, request, Masks.parse(*masks))
+        if not bundles:
             raise UsageError("name at least one event, such as page-faults; see `pmcctl list`")
-        bundles = [tuple(self.countable(caller, event) for event in bundle) for bundle in resolved]
         if not request.get("patient"):
             for event in (event for bundle in bundles for event in bundle if event.unavailable):
                 raise Unavailable(f"{event.name}: {event.unavailable}")
         scope = self._scope(caller, request)
         coarse = scope.kind == "machine" and caller.rights.machine != "fresh"
-        return Claim(
+        return Order(
             caller.uid,
             caller.name,
             scope,
@@ -74,6 +82,7 @@ class Orders:
             exclusive=request.get("exclusive", False),
             patient=request.get("patient", False),
             public=scope.kind == "machine" and (coarse or not request.get("private")),
+            metrics=metrics,
         )
 
     def countable(self, caller: Caller, event: Event) -> Event:
@@ -85,6 +94,29 @@ class Orders:
             why = str(self.kernel.refusal("kernel mode", 1))
             return replace(event, unavailable=why, encodings=())
         return event
+
+    def _select(
+        self, caller: Caller, request: dict[str, Any], masks: Masks
+    ) -> tuple[Bundles, list[Bound]]:
+        specs, tracepoints = request.get("events", []), caller.may_count(["tracepoint"])
+        countable = partial(self.countable, caller)
+        if request.get("resolved"):  # it is being resumed, and its events must stay as they are
+            resolved = self.catalogue.resolve(specs, tracepoints=tracepoints)
+            return [tuple(map(countable, bundle)) for bundle in resolved], []
+        kind = next((kind for key, kind in _SCOPES.items() if key in request), "machine")
+
+        def misplaced(event: Event) -> str:
+            if event.kind in OF_A_PACKAGE and kind not in ("machine", "cpus"):
+                return f"{event.name} counts a whole package, not a {kind}; count it machine-wide"
+            if kind == "cpus" and all(
+                e.cpus and e.cpus.isdisjoint(request["cpus"]) for e in event.encodings
+            ):
+                return f"{event.name} does not count on these CPUs; count it machine-wide"
+            return ""
+
+        own_sets, asked = unpack(request)
+        setting = Setting(self.catalogue, kind, tracepoints=tracepoints)
+        return Selector(setting, own_sets, countable, misplaced).select(specs, masks, asked)
 
     def _scope(self, caller: Caller, request: dict[str, Any]) -> Scope:
         if sum(name in request for name in _SCOPES) > 1:

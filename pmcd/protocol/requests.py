@@ -28,6 +28,8 @@ REQUESTS: dict[str, Fields] = {
     "start": {
         "events": (list,),
         "masks": (list,),
+        "sets": (list,),
+        "metrics": (list,),
         "name": (str,),
         "cpus": (list,),
         "pid": (int,),

@@ -1,0 +1,1 @@
+"""`pmcctl diff`: two results side by side, and whether they really differ."""
