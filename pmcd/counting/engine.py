@@ -28,14 +28,13 @@ from pmcd.multiplex.planner import Plan, members
 from pmcd.native._loop import lib
 from pmcd.topology import Topology
 
-ATTACH_TRIES = 25
 _CLOCK_MONOTONIC_COARSE = 6  # its resolution is the scheduler's tick
 _LEAST_RING_BUDGET, _MOST_RING_BUDGET = 32, 400
 
 Plans = dict[Lane, Plan[Counter]]
 
 
-class _Raced(Exception):
+class Raced(Busy):
     """A task made a thread or a child while its counters were being opened."""
 
 
@@ -65,23 +64,15 @@ class Engine:
             raise self.kernel.explain(error, "these events") from None
         if claim.bundles and len(wishes.refused) == len(claim.events):
             raise Unavailable(next(iter(wishes.refused.values())))
-        for _ in range(ATTACH_TRIES):
-            try:
-                return self._add(claim, wishes), wishes.refused
-            except BaseException as error:
-                self.remove(claim)
-                claim.threads = ()
-                if isinstance(error, OSError):
-                    names = (
-                        e.name for e in claim.events if getattr(error, "encoding", 0) in e.encodings
-                    )
-                    raise self.kernel.explain(error, next(names, "these events")) from None
-                if not isinstance(error, _Raced):
-                    raise
-        raise Busy(
-            f"the process made new threads during each of {ATTACH_TRIES} tries to cover them all; "
-            "try again, or count its cgroup with -G"
-        )
+        try:
+            return self._add(claim, wishes), wishes.refused
+        except BaseException as error:
+            self.remove(claim)
+            claim.threads = ()
+            if not isinstance(error, OSError):
+                raise
+            names = (e.name for e in claim.events if getattr(error, "encoding", 0) in e.encodings)
+            raise self.kernel.explain(error, next(names, "these events")) from None
 
     def remove(self, claim: Claim) -> None:
         lanes = self._claims.pop(claim, [])
@@ -183,13 +174,18 @@ class Engine:
                 if error := lane.errors.get(None):
                     raise error
         self._settle(self._pools if claim.exclusive else pools, lanes, check, first_plans)
-        for lane in lanes:
-            if error := lane.missing(claim) or self._dead_on_arrival(claim, lane):
-                raise _Raced if threads and error.errno == errno.ECHILD else error
+        errors = (lane.missing(claim) or self._dead_on_arrival(claim, lane) for lane in lanes)
+        error = next(filter(None, errors), None)
         if scope.task and threads:
             now = scope.task.threads()
-            if now - threads or any(os.path.exists(f"/proc/{tid}") for tid in threads - now):
-                raise _Raced
+            reused = any(os.path.exists(f"/proc/{tid}") for tid in threads - now)
+            if now - threads or reused or (error and error.errno == errno.ECHILD):
+                raise Raced(
+                    "the process kept making threads while its counters were opened; try again, "
+                    "or count its cgroup with -G"
+                )
+        if error:
+            raise error
         cpus = sorted({*scope.cpus, *claim.columns, *(lane.cpu for lane in lanes if lane.cpu >= 0)})
         column = {cpu: index for index, cpu in enumerate(cpus)}
         entries = [

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import select
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import trio
 
 from pmcd.counting.claim import Claim
-from pmcd.counting.engine import Engine
+from pmcd.counting.engine import Engine, Raced
 from pmcd.counting.lane import MAX_RING_PERIOD
+from pmcd.counting.view import View
 
 T = TypeVar("T")
 
+_ATTACH_TRIES = 30
 _REPAIR_PAUSE = 0.1  # so that a fault that comes straight back cannot take a whole CPU
 
 
@@ -34,6 +36,14 @@ class Counting:
                 if self.engine.kernel.lingering:
                     await trio.to_thread.run_sync(self.engine.kernel.close_lingering)
         raise AssertionError("a shielded scope is never cancelled")
+
+    async def add(self, claim: Claim) -> tuple[View, dict[int, str]]:
+        """As Engine.add, waiting for a pause in which a process makes no threads."""
+        for tries in range(_ATTACH_TRIES - 1):
+            with suppress(Raced):
+                return await self.call(self.engine.add, claim)
+            await trio.sleep(0.004 * tries)
+        return await self.call(self.engine.add, claim)
 
     async def set_period(self, claim: Claim, period: int, *, on: bool) -> None:
         """Tells the engine that a ticker has come or gone, if it could have a ring."""

@@ -154,7 +154,7 @@ class Ledger:
             claim.id = measurement.about["id"] + measurement.order.get("salt", 0)
             claim.lasting = measurement.kept and not measurement.holder
             adopting = self.orders.kernel.heirlooms.unclaimed
-            view, refused = await self.counting.call(self.counting.engine.add, claim)
+            view, refused = await self.counting.add(claim)
             measurement.run = run = Run(claim, view, task_counters, caller.policy)
             if scope.task:  # the task may have changed while its counters were opened
                 caller.check_task(scope.task.asked, scope.task.credentials_now())

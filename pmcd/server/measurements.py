@@ -103,7 +103,7 @@ async def reserve(session: Session, request: Message) -> Message:
     caller, counting = session.caller, session.ledger.counting
     seconds = caller.reservation("`pmcctl reserve`")
     claim = Claim(caller.uid, caller.name, Scope("machine"), [], exclusive=True)
-    await counting.call(counting.engine.add, claim)
+    await counting.add(claim)
     try:
         await session.wire.send({"seconds": None if math.isinf(seconds) else seconds})
         released = await session.wire.until_interrupted(lambda: trio.sleep(seconds))

@@ -13,7 +13,7 @@ from pathlib import Path
 from pmcctl import Client
 from tests.support.users import PMC_GROUP
 
-PMCD = [sys.executable, "-m", "pmcd"]
+PMCD = [*os.environ.get("PMC_TEST_DAEMON_PREFIX", "").split(), sys.executable, "-m", "pmcd"]
 PMCCTL = [sys.executable, "-m", "pmcctl"]
 PATIENCE = 60  # only ever waited out by a test that fails
 
