@@ -58,6 +58,7 @@ class Setting:
 def run(setting: Setting, config: Config, store: Store) -> None:
     # A worker thread that is planning must not hold up trio's for the usual 5 ms at a time.
     sys.setswitchinterval(0.0005)
+    lib.pmc_tame_malloc()
     trio.run(_Daemon(setting, config, store).run)
 
 

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -25,7 +26,10 @@ TESTS = [
 ]
 
 
-def run(checks, runtime, arguments):
+@contextmanager
+def sanitized(checks, extra_path=""):
+    """Gives the words that run a Python program on such a build, and a way to get the reports."""
+    runtime = SANITIZERS[checks]
     with tempfile.TemporaryDirectory(prefix="pmc-sanitized-") as name:
         folder = Path(name)
         for item in ("pmcd", "pmcctl"):
@@ -42,19 +46,22 @@ def run(checks, runtime, arguments):
         options = f"log_path={folder}/report:detect_leaks=0"
         settings = [f"{tool}SAN_OPTIONS={options}" for tool in ("A", "UB", "T")]
         prefix = ["setarch", "-R", "env", f"LD_PRELOAD={library.strip()}", *settings]
-        daemon = " ".join([*prefix, f"PYTHONPATH={folder}", "PYTHONSAFEPATH=1"])
+        prefix += [f"PYTHONPATH={folder}:{extra_path}".rstrip(":"), "PYTHONSAFEPATH=1"]
         locate = [sys.executable, "-c", "import pmcd.native._loop as m; print(m.__file__, end='')"]
-        loaded = Path(subprocess.check_output([*daemon.split(), *locate], text=True))
+        loaded = Path(subprocess.check_output([*prefix, *locate], text=True))
         assert f"__{runtime}_".encode() in loaded.read_bytes(), f"{loaded} is not instrumented"
-        chosen = [] if any(word.startswith("tests") for word in arguments) else TESTS
+        yield prefix, lambda: [path.read_text() for path in folder.glob("report*")]
+
+
+def run(checks, arguments):
+    chosen = [] if any(word.startswith("tests") for word in arguments) else TESTS
+    with sanitized(checks) as (prefix, reports):
+        environment = os.environ | {"PMC_TEST_DAEMON_PREFIX": " ".join(prefix)}
         pytest = [sys.executable, "-m", "pytest", *chosen, *arguments]
-        status = subprocess.call(
-            pytest, cwd=ROOT, env=os.environ | {"PMC_TEST_DAEMON_PREFIX": daemon}
-        )
-        reports = [path.read_text() for path in folder.glob("report*")]
-        print(*reports, f"{checks}: {len(reports)} reports", sep="\n")
-        return status or bool(reports)
+        status = subprocess.call(pytest, cwd=ROOT, env=environment)
+        print(*reports(), f"{checks}: {len(reports())} reports", sep="\n")
+        return status or bool(reports())
 
 
 if __name__ == "__main__":
-    sys.exit(max(run(*sanitizer, sys.argv[1:]) for sanitizer in SANITIZERS.items()))
+    sys.exit(max(run(checks, sys.argv[1:]) for checks in SANITIZERS))

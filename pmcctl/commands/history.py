@@ -22,7 +22,7 @@ _USUAL_LINES = 48
 _SPARE_LINES = 6
 
 
-class _HistoryParser(Parser):
+class WindowParser(Parser):
     def parse(self, words: Sequence[str]) -> Options:
         """`--since -2h` would look like an option without its value."""
         joined: list[str] = []
@@ -35,7 +35,7 @@ class _HistoryParser(Parser):
 
 
 def parser() -> Parser:
-    parser = _HistoryParser(
+    parser = WindowParser(
         "history",
         "Shows what was recorded. An interval belongs to the window that holds its middle.",
         "pmcctl history\npmcctl history web --since 'tuesday 22:00' --until 'tuesday 23:00'\n"

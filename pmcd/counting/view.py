@@ -14,7 +14,7 @@ from pmcd.counting.kernel import checked
 from pmcd.counting.lane import MAX_RING_PERIOD
 from pmcd.native._loop import ffi, lib
 
-_BACKLOG = 4 * 10**9  # how long intervals may wait for a harvest, as far as memory allows
+_BACKLOG = 2_500_000_000  # how long intervals may wait for a harvest, as far as memory allows
 _TOTAL_BYTES = 64  # of one account, in one row of a ticker
 _MAX_TICKER_BYTES = 32 << 20
 
@@ -86,7 +86,7 @@ class Ticker:
         if period <= MAX_RING_PERIOD and view.cpus:  # rings tick on multiples of their period
             origin += period // 2 if from_start else period
             origin -= origin % period
-        rows = 2 + _BACKLOG // period
+        rows = 1 + _BACKLOG // period
         self.capacity = max(2, min(rows, _MAX_TICKER_BYTES // (_TOTAL_BYTES * view.accounts + 1)))
         self._tables = ffi.new("uint64_t[]", (self.capacity + 1) * view.table_size // 8)
         self.handle = checked(

@@ -60,14 +60,14 @@ def new_measurement(
     return Measurement(caller.uid, about, [classes_of(e) for e in claim.events], order, kept)
 
 
-def carry_on(measurement: Measurement, run: Run, refused: dict[int, str], *, adopted: bool) -> None:
+def carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> None:
     about = measurement.about
     if measurement.final:
         counted = {index for index, event in enumerate(about["events"]) if not event["reason"]}
         if lost := counted & refused.keys():
             raise Error(refused[min(lost)])
         last = _in_columns(measurement.table(measurement.final), about["cpus"], run.view.cpus)
-        down = downtime(measurement, run, last, adopted=adopted)
+        down = downtime(measurement, run, last)
         if any(down.sums[index].lost for index in counted):
             measurement.gaps.add(*down.span, measurement.interruption)
         if not all(down.sums[index].lost for index in counted):

@@ -38,7 +38,7 @@ def wholly_anchored(measurement: Measurement, waiting: set[int]) -> bool:
     return bool(saved and all(Anchor(*anchor).id in waiting for anchor in saved["anchors"]))
 
 
-def downtime(measurement: Measurement, run: Run, last: Table, *, adopted: bool = False) -> Table:
+def downtime(measurement: Measurement, run: Run, last: Table) -> Table:
     """From `last`, the newest total that was saved, to the start of this run."""
     events, cpus = len(last.sums), len(run.view.cpus)
     now = time.time_ns()

@@ -153,13 +153,12 @@ class Ledger:
             claim.gaps, claim.columns = measurement.gaps, tuple(measurement.about["cpus"])
             claim.id = measurement.about["id"] + measurement.order.get("salt", 0)
             claim.lasting = measurement.kept and not measurement.holder
-            adopting = self.orders.kernel.heirlooms.unclaimed
             view, refused = await self.counting.add(claim)
             measurement.run = run = Run(claim, view, task_counters, caller.policy)
             if scope.task:  # the task may have changed while its counters were opened
                 caller.check_task(scope.task.asked, scope.task.credentials_now())
             measurement.order["threads"] = list(claim.threads)
-            carry_on(measurement, run, refused, adopted=adopting)
+            carry_on(measurement, run, refused)
             await self._equip(measurement, run, caller, usage)
         except BaseException:
             await self._dismantle(measurement, claim)

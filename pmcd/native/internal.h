@@ -189,6 +189,7 @@ struct pmc_section {
 struct pmc_view {
     struct pmc_account *accounts;
     struct pmc_section *sections;
+    struct pmc_estimator *estimators;
     struct pmc_total *latest, *published;
     uint32_t count, section_count, events, columns;
     uint64_t started;

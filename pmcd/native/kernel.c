@@ -1,5 +1,6 @@
 #include "internal.h"
 
+#include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -117,6 +118,15 @@ int pmc_peek(int fd, bool leads, struct pmc_peek *peek)
         return -ENODATA;
     *peek = (struct pmc_peek){words[leads ? 3 : 0], words[1], words[2]};
     return 0;
+}
+
+void pmc_tame_malloc(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_ARENA_MAX, 2);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+#endif
 }
 
 uint64_t pmc_cycles(void)

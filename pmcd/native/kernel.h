@@ -40,6 +40,9 @@ struct pmc_peek {
 };
 int pmc_peek(int fd, bool leads, struct pmc_peek *);
 
+/* Has malloc give large blocks back when they are freed, and keep few arenas for our many threads. */
+void pmc_tame_malloc(void);
+
 /* The CPU's constant-rate cycle counter, or nanoseconds where it has none. */
 uint64_t pmc_cycles(void);
 

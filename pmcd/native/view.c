@@ -3,15 +3,19 @@
 
 static bool allocate(struct pmc_view *view, const struct pmc_entry *entries, bool is_public)
 {
-    uint32_t sections = 0;
-    for (uint32_t i = 0; i < view->count; i++)
+    uint32_t sections = 0, estimated = 0;
+    for (uint32_t i = 0; i < view->count; i++) {
         sections += !i || entries[i].cell->lane != entries[i - 1].cell->lane;
+        estimated += entries[i].cell->estimated;
+    }
+    struct pmc_estimator *estimator = view->estimators = calloc(estimated + 1, sizeof *estimator);
     view->accounts = calloc(view->count + 1, sizeof *view->accounts);
     view->sections = calloc(sections + 1, sizeof *view->sections);
     view->latest = calloc(view->count + 1, sizeof *view->latest);
     if (is_public)
         view->published = calloc(view->count + 1, sizeof *view->published);
-    if (!view->accounts || !view->sections || !view->latest || (is_public && !view->published))
+    if (!estimator || !view->accounts || !view->sections || !view->latest ||
+        (is_public && !view->published))
         return false;
 
     struct pmc_section *section = NULL;
@@ -25,16 +29,15 @@ static bool allocate(struct pmc_view *view, const struct pmc_entry *entries, boo
         struct pmc_account *account = &view->accounts[i];
         *account = (struct pmc_account){.cell = cell, .section = section, .level = cell->level,
                                         .event = entries[i].event, .column = entries[i].column};
-        if (cell->estimated && !(account->estimator = calloc(1, sizeof *account->estimator)))
-            return false;
+        if (cell->estimated)
+            account->estimator = estimator++;
     }
     return true;
 }
 
 static void release(struct pmc_view *view)
 {
-    for (uint32_t i = 0; view->accounts && i < view->count; i++)
-        free(view->accounts[i].estimator);
+    free(view->estimators);
     free(view->accounts);
     free(view->sections);
     free(view->latest);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import namedtuple
+from operator import add
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,17 +107,15 @@ class Table:
 
     def then(self, later: Table, levels: Sequence[int] = ()) -> Table:
         """This span and the one after it, as one. The `levels` events are not added up."""
-        sums, per_cpu = [], []
-        for event, (first, second) in enumerate(zip(self.sums, later.sums, strict=True)):
-            total = Sum(*(a + b for a, b in zip(first, second, strict=True)))
-            pairs = zip(self.cpus_of(event), later.cpus_of(event), strict=True)
-            if event in levels:
-                newest = second if second.running else first
-                total = total._replace(value=newest.value, raw=newest.raw)
-                per_cpu += [a if b == ABSENT else b for a, b in pairs]
-            else:
-                per_cpu += [a if b == ABSENT else b if a == ABSENT else a + b for a, b in pairs]
-            sums.append(total)
+        sums = [Sum._make(map(add, *pair)) for pair in zip(self.sums, later.sums, strict=True)]
+        pairs = zip(self.per_cpu, later.per_cpu, strict=True)
+        per_cpu = [a + b if a != ABSENT != b else min(a, b) for a, b in pairs]
+        for event in levels:
+            newest = later.sums[event] if later.sums[event].running else self.sums[event]
+            sums[event] = sums[event]._replace(value=newest.value, raw=newest.raw)
+            width = len(per_cpu) // len(sums)
+            for place, value in enumerate(later.cpus_of(event), event * width):
+                per_cpu[place] = self.per_cpu[place] if value == ABSENT else value
         elapsed, cycles = self.elapsed + later.elapsed, self.cycles + later.cycles
         return Table(later.end, elapsed, sums, per_cpu, cycles, self.skipped + later.skipped)
 

@@ -89,11 +89,11 @@ def test_watchers_of_the_same_events_share_one_feed(daemon):
 def test_a_reader_that_falls_behind_gets_one_long_interval_and_every_count(client, words, worker):
     watch = iter(client.start([words.spec()]).watch(0.001, latency=0.001))
     rows = [next(watch)]
-    worker.do("write 0 500", "sleep 4600")
+    worker.do("write 0 500", "sleep 3100")
     threshold = time.time()
     while rows[-1].time < threshold:
         rows.append(next(watch))
-    assert max(row.skipped for row in rows) > 4000
+    assert max(row.skipped for row in rows) > 2500
     assert sum(row.events[words.spec()] for row in rows) == 500
 
 
