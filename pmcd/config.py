@@ -160,7 +160,7 @@ def _request(section: Section, default: dict[str, Any]) -> dict[str, Any]:
 
 def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
     catalogue = Catalogue(machine, json_dir=config.event_json, aliases=config.aliases)
-    selector = Selector(Setting(catalogue, "machine", tracepoints=True))
+    selector = Selector(Setting(catalogue, None, tracepoints=True))
 
     def known(key: str, spec: str) -> bool:
         try:

@@ -82,7 +82,7 @@ def run(options: Options) -> int:
 
 def _select(options: Options, catalogue: Catalogue) -> tuple[Bundles, list[Bound]]:
     specs, asked = split_words(options.specs)
-    selector = Selector(Setting(catalogue, "machine", tracepoints=True), local_sets(catalogue))
+    selector = Selector(Setting(catalogue, None, tracepoints=True), local_sets(catalogue))
     return selector.select(specs, Masks.parse(*masks_of(options)), asked)
 
 

@@ -17,6 +17,7 @@ MAX_BYTES = 256 << 20
 TIMES = ("elapsed", "user", "system", "seconds")
 STATES = ("exact", "estimated", "partial", "not-counted")
 _SAVING = "save one with `pmcctl stat --json -o FILE COMMAND` or `pmcctl read --json > FILE`"
+_FLOWS = ("", "ns", "Joules", "MiB")  # another unit may be a level's, which has no rate
 _SPACE = re.compile(r"\s*")
 
 Fields = dict[str, Any]
@@ -121,10 +122,10 @@ def _quantities(runs: list[Fields]) -> list[Quantity]:
         own: dict[tuple[str, str], Fields] = {}  # an event that was asked for twice counts once
         for event in _items(run, "events", needed=True):
             own.setdefault(("count", name := _take(event, "event", str)), event)
-            if seconds and (value := _number(event, "value")) is not None:
+            value, unit = _number(event, "value"), _take(event, "unit", str, "")
+            if seconds and value is not None and unit in _FLOWS:
                 error = (_number(event, "error") or 0) / seconds
-                unit = f"{_take(event, 'unit', str, '')}/s"
-                rate = {"value": value / seconds, "error": error, "unit": unit}
+                rate = {"value": value / seconds, "error": error, "unit": f"{unit}/s"}
                 own.setdefault(("rate", name), event | rate)
         own |= {("metric", _take(item, "name", str)): item for item in _items(run, "metrics")}
         for name in TIMES:
@@ -142,7 +143,8 @@ def _add(quantity: Quantity, item: Fields) -> None:
     quantity.states.add(state)
     quantity.reason = quantity.reason or _take(item, "reason", str, "") or None
     if value is not None and state != "not-counted":
-        quantity.values.append(value)
+        whole = quantity.kind == "count" and quantity.unit in ("", "ns") and value == int(value)
+        quantity.values.append(int(value) if whole else value)  # another tool may write 5.0
         quantity.errors.append(_number(item, "error") or 0)
 
 

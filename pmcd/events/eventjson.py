@@ -169,7 +169,8 @@ def _rows(paths: Iterable[Path]) -> Iterator[dict[str, Any]]:
         try:
             content = json.loads(path.read_bytes())
         except (OSError, ValueError, RecursionError) as error:
-            raise Error(f"cannot read the event JSON {quote(str(path))}: {error}") from None
+            where = f"{quote(path.name)} in {quote(str(path.parent))}"  # a long path is cut short
+            raise Error(f"cannot read the event JSON {where}: {error}") from None
         if isinstance(content, list):
             yield from (row for row in content if isinstance(row, dict))
 

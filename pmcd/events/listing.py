@@ -28,7 +28,7 @@ def listing(
     """`countable` narrows an event to what the caller may count, or raises Denied."""
     no_pmu = catalogue.machine.no_pmu_reason() or None
     if (pattern := pattern.strip()).startswith("@"):
-        setting = Setting(catalogue, "machine", tracepoints=tracepoints)
+        setting = Setting(catalogue, None, tracepoints=tracepoints)
         rows = set_rows(Selector(setting, own_sets, countable), pattern)
         return {"fields": FIELDS + MORE_FIELDS, "events": rows, "no_pmu": no_pmu}
     rows = []

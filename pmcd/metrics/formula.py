@@ -100,6 +100,8 @@ def _operand(match: re.Match[str], names: Mapping[str, Terms]) -> Terms:
         raise UsageError(f"{quote(match.string[match.start() :])} cannot be read; {_FORM}")
     if word.lower() in (SECONDS, WIDTH):
         return (word.lower(),)
+    if "=" in word.partition(":")[0]:  # a term, of an event that lacks its quotes
+        raise UsageError(f"{quote(word)} is not an event; {_FORM}")
     return names.get(word.lower()) or ((check_spec(word),),)
 
 

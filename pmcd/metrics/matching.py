@@ -57,6 +57,7 @@ class Matcher:
             else:
                 program.append(width if token == WIDTH else token)
         mode *= any(map(takes_mode, metric.inputs, inputs))
+        mode *= all(event.mode in ("", mode) for event in inputs)
         name = f"{core.name}/{metric.name}/{mode}" if core else f"{metric.name}:{mode}".rstrip(":")
         # By their text, since the input 1 equals the number 1.0.
         if not metric.optional or all(str(m["program"]) != str(program) for m in self.metrics()):

@@ -11,7 +11,7 @@ from pmcd.events.event import Event, Kind
 from pmcd.events.files import read_text
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import Mods, parse_spec
-from pmcd.metrics.model import Conditions
+from pmcd.metrics.model import SCOPES, Conditions
 
 MODES = ("uk", "u", "k")  # the widest first
 
@@ -43,17 +43,20 @@ def takes_mode(spec: str, event: Event) -> bool:
 
 
 class Setting:
-    """A machine, a kind of scope, and whether the caller may know of tracepoints."""
+    """A machine, a kind of scope, and whether the caller may know of tracepoints.
 
-    def __init__(self, catalogue: Catalogue, scope: str, *, tracepoints: bool) -> None:
+    With no scope, what applies in any of them does.
+    """
+
+    def __init__(self, catalogue: Catalogue, scope: str | None, *, tracepoints: bool) -> None:
         self.catalogue = catalogue
-        self.scope = scope
+        self._scopes = {scope} if scope else set(SCOPES)
         self.tracepoints = tracepoints
         self._machine = catalogue.machine
 
     def cores(self, conditions: Conditions) -> list[Pmu | None]:
         """Where it applies: None for the whole CPU, then each kind of core of a hybrid one."""
-        if self.scope not in conditions.scopes or conditions.smt not in ("any", self._smt):
+        if not self._scopes & conditions.scopes or conditions.smt not in ("any", self._smt):
             return []
         every = self._machine.naming_pmus
         own = [
