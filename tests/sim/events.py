@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tests.machines import ATOM_TYPE
+
 KERNEL, USER = 1, 2
 HARDWARE, SOFTWARE, CACHE, RAW = 0, 1, 3, 4
 
@@ -18,6 +20,9 @@ INSTRUCTIONS = Event("instructions:u", HARDWARE, 1)
 FAULTS = Event("page-faults:u", SOFTWARE, 2)
 SWITCHES = Event("context-switches", SOFTWARE, 3, USER | KERNEL)
 MINOR_FAULTS = Event("minor-faults:u", SOFTWARE, 5)
+# One alias on Alder Lake's two kinds of core.
+L2_BIG = Event("l2cache-access:u", RAW, 0xFF24)
+L2_SMALL = Event("l2cache-access:u", ATOM_TYPE, 0x24)
 # Open to every user on Zen 4.
 PORTABLE = [
     Event("branches:u", HARDWARE, 4),

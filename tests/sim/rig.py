@@ -9,7 +9,7 @@ from tests.sim.events import specs
 from tests.support.daemon import Daemon, eventually
 
 # A switch of turns is accounted for at the next one, and on a loaded machine it can be slow.
-SWITCH_MICROSECONDS = int(os.environ.get("SLACK", 100_000))
+SWITCH_MICROSECONDS = 100_000
 
 _identity = threading.Lock()
 

@@ -63,16 +63,20 @@ def measure(cpus):
     with closing(Machine(cpus=cpus, counters=COUNTERS)) as machine:
         machine.world.paper = True
         with closing(Rig(machine)) as rig:
-            return _measure(rig.root, Meter(rig.process.pid))
+            return _measure(rig)
 
 
-def _measure(client, meter):
+def _read_cost(client, meter):
+    return statistics.median(meter.cost(lambda: client.read("wide"))[1] for _ in range(15))
+
+
+def _measure(rig):
+    client, meter = rig.root, Meter(rig.process.pid)
     costs, memory = {}, []
     client.start(EVENTS[:1]).stop()
     costs["start, ms"] = meter.cost(lambda: client.start(EVENTS, name="wide"))[1]
     time.sleep(1)
-    reads = [meter.cost(lambda: client.read("wide"))[1] for _ in range(15)]
-    costs["read, ms"] = statistics.median(reads)
+    costs["read, ms"] = _read_cost(client, meter)
     costs["rotation, ms a second"], costs["public tick, ms"] = meter.per_second()
     memory.append(meter.megabytes())
     costs["stop, ms"] = meter.cost(lambda: client.stop("wide"))[1]
@@ -84,6 +88,9 @@ def _measure(client, meter):
     reading = meter.cost(lambda: rows.extend(client.history("wide")))[1]
     costs["history, ms a row"] = reading / len(rows)
     memory.append(meter.megabytes())
+
+    rig.restart()
+    costs["read after a restart, ms"] = _read_cost(client, Meter(rig.process.pid))
     return costs, max(memory)
 
 

@@ -62,7 +62,6 @@ def test_any_user_may_count_l2cache_access(rig):
     [
         ("xscale", "l2cache-access"),
         ("arm-qemu", "l2cache-access:u"),
-        ("no-pmu", "l2cache-access:u"),
         ("amd-zen4", "llc-miss:u"),
     ],
 )

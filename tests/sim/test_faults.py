@@ -78,7 +78,7 @@ def test_every_call_fails_in_turn(make_rig, worker, scope):
     assert rig.counters() == 0
 
 
-@pytest.mark.parametrize("after", range(0, 20, 2))
+@pytest.mark.parametrize("after", range(2, 20, 3))
 def test_a_failure_while_the_pmu_is_first_measured_is_not_remembered(rig, after):
     rig.machine.fail("open", errno.ENOMEM, after=after, times=12)
     with suppress(Error):

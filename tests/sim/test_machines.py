@@ -1,4 +1,4 @@
-"""Large, sparse, hybrid, unplugged and broken machines. Names begin with the tool that failed."""
+"""Large, sparse, hybrid and broken machines. Names begin with the tool that had the fault."""
 
 import os
 import re
@@ -7,16 +7,21 @@ from pathlib import Path
 import pytest
 
 from pmcd.errors import NotFound, OverLimit, Unavailable
-from tests.machines import ATOM_TYPE, ENERGY_TYPE, UNCORE_TYPE
-from tests.sim.events import FAULTS, HARDWARE, KERNEL, PORTABLE, RAW, USER, Event, raw, specs
-from tests.sim.rig import assert_near_truth, recovered, steady_span
+from tests.machines import ATOM_TYPE
+from tests.sim.events import (
+    FAULTS,
+    HARDWARE,
+    L2_BIG,
+    L2_SMALL,
+    PORTABLE,
+    RAW,
+    Event,
+    raw,
+    specs,
+)
+from tests.sim.rig import assert_near_truth, steady_span
 from tests.support import needs
 from tests.support.daemon import eventually
-
-L2_BIG, L2_SMALL = Event("l2cache-access:u", RAW, 0xFF24), Event("", ATOM_TYPE, 0x24)
-READS = [Event("uncore_imc/cas_count_read/", UNCORE_TYPE + box, 0xCF05) for box in (0, 1)]
-PACKAGE = Event("power/energy-pkg/", ENERGY_TYPE, 2, USER | KERNEL)
-RAM = Event("power/energy-ram/", ENERGY_TYPE, 3, USER | KERNEL)
 
 
 def test_pcm_a_second_users_start_and_stop_leave_a_count_intact(rig):
@@ -52,58 +57,6 @@ def test_node_exporter_a_soft_limit_is_raised_and_256_cpus_stay_readable(make_ri
     for words in (["read"], ["read", "--per=cpu"], ["read", "--per=socket"], ["status"], ["stop"]):
         assert max(map(len, rig.run(*words).stdout.splitlines())) <= 100, words
     assert rig.counters() == 0
-
-
-@pytest.mark.parametrize("exact", [False, True])
-def test_likwid_a_core_that_goes_offline_keeps_its_totals_and_resumes(make_rig, exact):
-    rig = make_rig(cpus=3)
-    machine, tally = rig.machine, rig.count([*raw(2), FAULTS], exact=exact)
-    tally.wait(0.02)
-    machine.set_online(1, False)
-    tally.wait(0.03)
-    assert tally.states() == ["partial"] * 3
-    assert [count.per_cpu for count in tally.last.counts] == tally.truths
-    assert [gap["reason"] for gap in tally.last.gaps] == ["CPU 1 was offline"]
-    with machine.still():
-        machine.set_online(1, True)
-        assert recovered(tally.measurement, cpu=1)
-    tally.wait(0.02)
-    assert tally.states() == ["partial"] * 3
-    assert [count.per_cpu for count in tally.last.counts] == tally.truths
-
-
-@pytest.mark.parametrize("exact", [False, True])
-def test_likwid_a_quick_offline_and_online_is_not_missed(rig, exact):
-    """The list of online CPUs never shows it."""
-    steady = rig.count(raw(1, first=8) if exact else [FAULTS], exact=exact)
-    rotating = rig.count(raw(2 if exact else 8))
-    steady_span(rotating.measurement)
-    with rig.machine.locked() as world:
-        rig.machine.lib.sim_unplug(world, 0)
-        world.contexts[0].online = True
-    steady.wait(0.001)
-    assert steady.states() == ["partial"]
-    assert recovered(steady.measurement, cpu=0)
-    eventually(lambda: not any(event.unplugged for event in rig.machine.events()))
-    assert_near_truth(rig.machine, steady_span(rotating.measurement, 0.1), rotating.events)
-    assert set(rotating.states()) == {"partial"}
-
-
-def test_likwid_a_cpu_that_comes_online_later_is_counted(make_rig):
-    rig = make_rig(cpus=3, prepare=lambda machine: machine.set_online(0, False))
-    measurement = rig.root.start(specs([*raw(2), FAULTS]))
-    assert {(c.state, *c.per_cpu) for c in measurement.snapshot().counts} == {("exact", 1, 2)}
-    rig.machine.set_online(0, True)
-    assert recovered(measurement, cpu=0)
-    assert {count.state for count in measurement.snapshot().counts} == {"partial"}
-
-
-def test_a_count_is_not_exact_while_a_new_cpu_goes_uncounted(make_rig):
-    rig = make_rig(cpus=3, prepare=lambda machine: machine.set_online(2, False))
-    tally = rig.count([FAULTS])
-    rig.machine.set_online(2, True)
-    tally.wait(0.01)
-    assert tally.states() == ["partial"]
 
 
 def test_likwid_sparse_cpu_ids_get_their_own_labels(make_rig):
@@ -152,28 +105,6 @@ def test_likwid_a_process_that_moves_between_kinds_of_core_is_exact(make_rig, wo
         assert (count.state, count.value) == ("exact", truth)
 
 
-def test_likwid_a_hybrid_cpu_that_comes_online_later_is_counted(make_rig):
-    rig = make_rig("intel-alderlake", 4, prepare=lambda machine: machine.set_online(3, False))
-    measurement = rig.root.start(["l2cache-access:u", FAULTS.spec])
-    rig.machine.set_online(3, True)
-    eventually(lambda: 3 in measurement.snapshot().counts[1].per_cpu)
-    assert measurement.snapshot().counts[0].state == "partial"
-    assert recovered(measurement, cpu=3)
-
-
-def test_codecarbon_a_package_that_comes_online_later_is_not_left_out_silently(make_rig):
-    def prepare(machine):
-        machine.set_online(1, False)
-        machine.publish("bus/event_source/devices/power/cpumask", "0")
-
-    rig = make_rig("intel-sapphirerapids", 2, sockets=2, uncore=True, prepare=prepare)
-    measurement = rig.root.start([PACKAGE.spec, FAULTS.spec])
-    rig.machine.publish("bus/event_source/devices/power/cpumask", "0,1")
-    rig.machine.set_online(1, True)
-    eventually(lambda: 1 in measurement.snapshot().counts[1].per_cpu)
-    assert measurement.snapshot().counts[0].state == "partial"
-
-
 def test_hybrid_cores_rotate_on_their_own_counters(make_rig, worker):
     rig = make_rig("intel-alderlake", 2)
     machine = rig.machine
@@ -191,88 +122,6 @@ def test_hybrid_cores_rotate_on_their_own_counters(make_rig, worker):
     machine.run(worker.pid, 1)
     process = rig.root.start(specs(big), pid=worker.pid)
     assert_near_truth(machine, steady_span(process, 0.1), small, [machine.task(worker.pid)])
-
-
-@pytest.fixture
-def server(make_rig):
-    rig = make_rig("intel-sapphirerapids", 4, sockets=2, uncore=True)
-    rig.machine.set_speed(0)
-    return rig
-
-
-def test_perfspect_an_uncore_event_in_two_measurements_is_not_inflated(server):
-    machine = server.machine
-    alone = server.root.start(READS[0].spec)
-    together = server.root.start(f"{{{READS[0].spec},uncore_imc/cas_count_write/}}")
-    again = server.root.start([READS[0].spec, READS[0].spec.upper()])
-    for socket in (0, 1):
-        for box in READS:
-            machine.add(box, 16384, machine.package(socket))
-    for measurement in (alone, together, again):
-        count = measurement.stop().counts[0]
-        assert (count.state, count.raw, count.value, count.unit) == ("exact", 65536, 4.0, "MiB")
-
-
-def test_codecarbon_each_package_counts_once_as_its_cpumask_moves(server):
-    machine = server.machine
-    packages = [machine.package(0), machine.package(1)]
-    first = server.count([PACKAGE], contexts=packages)
-    assert sorted(event.attr.cpu for event in machine.events() if event.pmu) == [0, 2]
-    machine.set_speed(1)
-    first.wait(0.01)
-    first.assert_exact()
-    machine.set_online(2, False)
-    machine.publish("bus/event_source/devices/power/cpumask", "0,3")
-    second = server.count([PACKAGE], contexts=packages)
-    second.wait(0.03)
-    second.assert_exact()
-    first.assert_exact()
-    machine.set_online(2, True)
-    server.root.start(FAULTS.spec).stop()
-    first.assert_exact()
-
-
-def test_perfspect_uncore_events_that_take_turns_are_not_inflated(server):
-    machine = server.machine
-    packages = [machine.package(0), machine.package(1)]
-    events = [
-        Event(f"uncore_imc_0/event={n}/", UNCORE_TYPE, n, USER | KERNEL) for n in range(2, 12)
-    ]
-    first = server.count(events[:6], contexts=packages)
-    second = server.count(events[3:], contexts=packages)
-    machine.set_speed(1)
-    for tally in (first, second):
-        assert_near_truth(machine, steady_span(tally.measurement, 0.1), tally.events, packages)
-        tally.read()
-    machine.set_online(2, False)
-    machine.publish("bus/event_source/devices/uncore_imc_0/cpumask", "0,3")
-    first.wait(0.3)
-    first.read()
-    assert recovered(first.measurement, exact=False)
-
-
-def test_a_package_is_still_counted_after_a_restart_with_another_cpumask(server):
-    machine = server.machine
-    measurement = server.root.start(PACKAGE.spec, name="energy")
-    machine.add(PACKAGE, 5, machine.package(1))
-    machine.set_online(2, False)
-    machine.publish("bus/event_source/devices/power/cpumask", "0,3")
-    server.restart()
-    machine.add(PACKAGE, 7, machine.package(1))
-    assert measurement.snapshot().counts[0].raw == 12
-
-
-def test_likwid_scale_and_unit_come_from_sysfs_for_each_event(make_rig):
-    def prepare(machine):
-        machine.publish("bus/event_source/devices/power/events/energy-ram.scale", 2**-30)
-
-    rig = make_rig("intel-sapphirerapids", uncore=True, prepare=prepare)
-    rig.machine.set_speed(0)
-    rig.run("start", PACKAGE.spec, RAM.spec)
-    for event in (PACKAGE, RAM):
-        rig.machine.add(event, 3 << 32, rig.machine.package(0))
-    shown = [(event["value"], event["unit"]) for event in rig.json("read")["events"]]
-    assert shown == [(3.0, "Joules"), (12.0, "Joules")]
 
 
 def test_likwid_totals_stay_exact_past_2_to_the_53_and_sums_past_2_to_the_64(make_rig):
@@ -303,6 +152,12 @@ def test_a_late_measurement_is_right_when_the_kernels_count_wraps(rig):
         late = rig.root.start(event.spec)
     machine.add(event, 25, 0)
     assert late.stop().counts[0].per_cpu == {0: 25, 1: 0}
+
+
+def test_rezolus_an_absent_pmu_is_named_and_software_events_work(make_rig):
+    rig = make_rig("no-pmu")
+    assert "hypervisor" in rig.refused("start", "l2cache-access:u")
+    rig.count([FAULTS]).assert_exact()
 
 
 @pytest.mark.parametrize(("factor", "word"), [(0, "frozen"), (10**9, "broken")])

@@ -84,7 +84,18 @@ def test_replanning_loses_and_repeats_nothing(rig):
     assert raws == [sum(truth.values()) for truth in tally.truths]
 
 
-def test_no_total_falls_under_random_duty_cycles(rig):
+def test_toplev_on_phased_work_the_truth_lies_within_the_error(make_rig):
+    rig = make_rig("intel-skylake")
+    tally, chance = rig.count(raw(12)), random.Random(3)
+    steady_span(tally.measurement)
+    for _ in range(20):
+        rig.machine.set_speed(chance.choice([1, 2, 8]))
+        tally.wait(0.01)
+    for count, truth in zip(tally.read().counts, tally.truths, strict=True):
+        assert abs(count.value - sum(truth.values())) <= count.error < count.value
+
+
+def test_perf_utils_no_total_falls_under_random_duty_cycles(rig):
     tally, chance, others = rig.count(raw(5)), random.Random(2), []
     for _ in range(60):
         rig.machine.set_speed(chance.choice([0, 1, 1, 20]))
@@ -187,7 +198,7 @@ def test_a_full_pmu_makes_room_for_a_process(rig, worker):
     wide.read()
 
 
-def test_a_sleeping_process_is_not_scaled_up(rig, worker, make_worker):
+def test_a_sleeping_process_is_not_scaled_up(rig, worker):
     machine, asleep = rig.machine, rig.count([FAULTS])
     tally = rig.count(raw(8), pid=worker.pid)
     asleep.wait(0.05)

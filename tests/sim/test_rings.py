@@ -33,8 +33,6 @@ def strike(machine, *, flood=False, throttle=False):
                 return False
             assert not flood or machine.lib.sim_flood(world, CPU) == 2
             assert not throttle or machine.lib.sim_throttle(world, CPU, True) == 2
-            for event in (FAULTS, *raw(2)) * throttle:
-                machine.lib.sim_add(world, CPU, event.type, event.config, 1)
             return True
 
     eventually(struck)

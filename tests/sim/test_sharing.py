@@ -33,16 +33,16 @@ def test_200_events_do_not_starve_another_users_two(rig, few_first):
 
 @needs.root
 def test_two_greedy_users_get_equal_time(rig):
-    six = rig.client_of(MEMBER).start(specs(raw(8)))
-    forty = rig.root.start(specs(raw(32, first=8)))
-    firsts = six.snapshot(), forty.snapshot()
+    eight = rig.client_of(MEMBER).start(specs(raw(8)))
+    many = rig.root.start(specs(raw(32, first=8)))
+    firsts = eight.snapshot(), many.snapshot()
 
     def fair():
-        spans = (m.snapshot() - first for m, first in zip((six, forty), firsts, strict=True))
+        spans = (m.snapshot() - first for m, first in zip((eight, many), firsts, strict=True))
         held = [sum(count.coverage for count in span.counts) for span in spans]
         return all(1.6 < counters < 2.4 for counters in held)
 
-    steady_span(forty, 0.3)
+    steady_span(many, 0.3)
     assert eventually(fair)
 
 

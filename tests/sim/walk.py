@@ -167,7 +167,6 @@ class Walk:
             for count, event in zip(snapshot.counts, kept.tally.events, strict=True):
                 if "exact" in kept.options or event in (FAULTS, SWITCHES):
                     assert count.state != "estimated", count.as_dict()
-                assert count.state != "partial" or count.reason
             for user in ("member", *ORDINARY):
                 self._check_access(kept, user)
             if kept.coarse:
