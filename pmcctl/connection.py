@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket as socket  # `socket` itself would add a tenth to a command's whole time
 import os
-import socket
 import struct
 
 from pmcd.errors import BY_CODE, DaemonGone, Error, OverLimit, UsageError
@@ -101,10 +101,9 @@ class Connection:
                 if fds is None:
                     data = self.socket.recv(65536)
                 else:
-                    data, received, _, _ = socket.recv_fds(self.socket, 65536, 1)
-                    for fd in received:
-                        os.set_inheritable(fd, False)
-                    fds += received
+                    room, flags = socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC
+                    data, rights, _, _ = self.socket.recvmsg(65536, room, flags)
+                    fds += (struct.unpack("i", packed)[0] for _, _, packed in rights)
             except BlockingIOError:
                 raise DaemonGone(
                     f"the daemon at {self.path} did not answer within {self._timeout:g} s"

@@ -259,6 +259,7 @@ struct pmc_cut {
     bool lossless;
 };
 void table_write(const struct pmc_view *, struct pmc_cut, void *table); /* no lock */
+uint64_t mean_stamp(const struct pmc_total *, uint32_t count, uint64_t otherwise);
 uint64_t unix_offset(void);
 
 void tap_cut(struct pmc_tap *, struct pmc_account *);

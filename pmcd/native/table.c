@@ -34,6 +34,18 @@ static struct pmc_total between(const struct pmc_total *before, const struct pmc
     return span;
 }
 
+/* CPUs are read at slightly different times. Their mean makes a count over a span a true rate. */
+uint64_t mean_stamp(const struct pmc_total *totals, uint32_t count, uint64_t otherwise)
+{
+    int64_t offsets = 0, born = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (!totals[i].unborn) {
+            offsets += (int64_t)(totals[i].stamp - totals[0].stamp);
+            born++;
+        }
+    return born ? totals[0].stamp + (uint64_t)(offsets / born) : otherwise;
+}
+
 static void add_wide(uint64_t *low, uint64_t *high, uint64_t amount)
 {
     *high += __builtin_add_overflow(*low, amount, low);
@@ -50,7 +62,8 @@ void table_write(const struct pmc_view *view, struct pmc_cut cut, void *table)
     memset(sums, 0, view->events * sizeof *sums);
     memset(per_cpu, 0xff, places * sizeof *per_cpu);
 
-    uint64_t from = view->started, to = view->started;
+    uint64_t from = before ? mean_stamp(before, view->count, view->started) : view->started;
+    uint64_t to = mean_stamp(after, view->count, from);
     uint64_t flags = 0;
     for (uint32_t i = 0; i < view->count; i++) {
         const struct pmc_account *account = &view->accounts[i];
@@ -68,8 +81,6 @@ void table_write(const struct pmc_view *view, struct pmc_cut cut, void *table)
             flags |= IRREGULAR;
         if (span.lost)
             flags |= IRREGULAR | HAS_GAP;
-        from = max_u64(from, before ? before[i].stamp : 0);
-        to = max_u64(to, after[i].stamp);
 
         bool unknown = !span.running && !span.raw && (span.lost || (span.off && !after[i].running));
         if (view->columns && !after[i].unborn && !unknown) {

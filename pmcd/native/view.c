@@ -56,7 +56,7 @@ static void open_section(struct pmc_section *section)
         struct pmc_account *account = &view->accounts[i];
         account->total.unborn = !account->cell->group && account->cell->idle == PMC_OFFLINE;
         account->total.stamp = account->cell->stamp;
-        view->started = max_u64(view->started, account->total.stamp);
+        view->latest[i] = account->total;
         LIST_INSERT_HEAD(&account->cell->accounts, account, in_cell);
     }
     if (view->published)
@@ -75,9 +75,9 @@ struct pmc_view *pmc_view_create(const struct pmc_entry *entries, uint32_t count
         release(view);
         return NULL;
     }
-    view->started = now_ns();
     for (uint32_t i = 0; i < view->section_count; i++)
         open_section(&view->sections[i]);
+    view->started = mean_stamp(view->latest, count, now_ns());
     view->first_cycles = pmc_cycles();
     return view;
 }

@@ -30,6 +30,7 @@ def test_intervals_tile_the_time_and_lose_no_count(client, words, worker, interv
     threshold = time.time()
     while rows[-1].time < threshold + 0.01:
         rows.append(next(watch))
+    rows.append(next(watch))
     assert sum(row.events[words.spec()] for row in rows) == rounds
     assert {count.state for row in rows for count in row.counts} == {"exact"}
     for before, after in pairwise(rows):
