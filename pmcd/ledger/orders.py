@@ -64,13 +64,20 @@ class Orders:
         masks = request.get("masks", [None] * 3)
         if len(masks) != 3:
             raise UsageError("masks must be the counter, inv and edge lists, or nil for each")
-        bundles, metrics = self._select(caller, request, Masks.parse(*masks))
+        select = partial(self._select, caller, request, Masks.parse(*masks))
+        bundles, metrics = select()
         if not bundles:
             raise UsageError("name at least one event, such as page-faults; see `pmcctl list`")
         if not request.get("patient"):
             for event in (event for bundle in bundles for event in bundle if event.unavailable):
                 raise Unavailable(f"{event.name}: {event.unavailable}")
         scope = self._scope(caller, request)
+        if scope.cgroup and scope.cgroup.path == "/":
+            try:  # it holds the idle tasks, so its clocks run on as the machine's do
+                bundles, metrics = select(like="machine")
+            except BaseException:
+                scope.cgroup.close()
+                raise
         coarse = scope.kind == "machine" and caller.rights.machine != "fresh"
         return Order(
             caller.uid,
@@ -96,7 +103,7 @@ class Orders:
         return event
 
     def _select(
-        self, caller: Caller, request: dict[str, Any], masks: Masks
+        self, caller: Caller, request: dict[str, Any], masks: Masks, like: str | None = None
     ) -> tuple[Bundles, list[Bound]]:
         specs, tracepoints = request.get("events", []), caller.may_count(["tracepoint"])
         countable = partial(self.countable, caller)
@@ -115,7 +122,7 @@ class Orders:
             return ""
 
         own_sets, asked = unpack(request)
-        setting = Setting(self.catalogue, kind, tracepoints=tracepoints)
+        setting = Setting(self.catalogue, like or kind, tracepoints=tracepoints)
         return Selector(setting, own_sets, countable, misplaced).select(specs, masks, asked)
 
     def _scope(self, caller: Caller, request: dict[str, Any]) -> Scope:

@@ -52,6 +52,15 @@ def test_os_works_for_an_ordinary_user(shared_daemon):
     assert used["value"] == pytest.approx(result["events"][0]["value"] / 1e9 / result["seconds"])
 
 
+@needs.machine
+def test_idle_time_never_passes_for_utilisation(shared_daemon):
+    assert shared_daemon.json("stat", "-e", "@os", "-a", "true")["metrics"] == []
+    root = shared_daemon.run("stat", "--json", "-e", "@os", "-G", "/", "true", status=None)
+    if root.returncode:
+        pytest.skip(root.stderr)
+    assert json.loads(root.stderr)["metrics"] == []
+
+
 @needs.tasks
 def test_own_sets(shared_daemon, own_folder):
     user = Commands({"PMC_SOCKET": str(shared_daemon.socket)})
