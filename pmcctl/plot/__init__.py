@@ -1,0 +1,1 @@
+"""`pmcctl plot`: gather makes a Chart of history, and terminal or picture draws it."""

@@ -1,0 +1,1 @@
+from tests.sim.conftest import make_rig  # noqa: F401
