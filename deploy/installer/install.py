@@ -107,7 +107,11 @@ def _restart(files: Files) -> None:
     """In one step: a stop and a start would empty the descriptor store."""
     if show(SERVICE, "Result") == "start-limit-hit" or show(SOCKET, "ActiveState") == "failed":
         systemctl("reset-failed", SERVICE, SOCKET)
-    systemctl("restart", SERVICE, *[SOCKET] * (UNITS / SOCKET in files.before))
+    if UNITS / SOCKET in files.before:
+        systemctl("restart", SOCKET)  # which restarts the service, if that is running
+        systemctl("start", SERVICE)
+    else:
+        systemctl("restart", SERVICE)
 
 
 def _ask() -> str:

@@ -69,6 +69,8 @@ def _page(title: str, summary: str, body: list[str]) -> str:
 
 def _synopsis(command: Command, name: str) -> list[str]:
     usage = command.parser.format_usage().partition(command.parser.prog)[2]
+    if command.runs_a_command:  # argparse shows only the dots
+        usage = usage.rstrip().removesuffix("...") + command.arguments[-1].value
     return [f"\\fB{_text(name)}\\fR {_text(' '.join(usage.split()))}"]
 
 

@@ -39,7 +39,7 @@ def get(python: Python, extras: str) -> Path:
     files = sources(layout.CHECKOUT)
     release = folder_for(files, python, extras)
     if not (release / _COMPLETE).exists():
-        say(f"building {release} with {python.path}")
+        say(f"building {release} with {python.path}; this can take a few minutes")
         shutil.rmtree(release, ignore_errors=True)
         try:
             # From a copy, as pip would leave root's files in the checkout.
