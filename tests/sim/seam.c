@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "kernel.h"
 
@@ -324,6 +325,7 @@ static void sim_unmap(void *address, size_t size)
 
 int sim_install(int memory, void *kernel)
 {
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* a killed test must not leave 256 threads rotating */
     if (!(w = world_map(memory)) || (blank = memfd_create("counter", MFD_CLOEXEC)) < 0)
         return -1;
     sim_lock(w);
