@@ -6,7 +6,7 @@ Costs are the daemon's CPU time, with the simulator's functions standing in for 
 import re
 import statistics
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tests.sim.events import raw, specs
@@ -26,25 +26,24 @@ class Meter:
     def __init__(self, pid):
         self._process = Path(f"/proc/{pid}")
 
-    def spent(self):
-        """Milliseconds so far: in the loop's threads, and in the rest."""
-        loop = rest = 0
+    def _threads(self):
+        """The milliseconds that each has run, by its number and whether it is the loop's."""
+        spent = {}
         for thread in (self._process / "task").iterdir():
-            try:
-                name = (thread / "comm").read_text()
-                milliseconds = int((thread / "schedstat").read_text().split()[0]) / 1e6
-            except OSError:
-                continue
-            if name == "pmc-loop\n":
-                loop += milliseconds
-            else:
-                rest += milliseconds
-        return loop, rest
+            with suppress(OSError):  # idle worker threads end
+                in_loop = (thread / "comm").read_text() == "pmc-loop\n"
+                nanoseconds = int((thread / "schedstat").read_text().split()[0])
+                spent[thread.name, in_loop] = nanoseconds / 1e6
+        return spent
 
     def cost(self, action):
-        before = self.spent()
+        """Milliseconds in the loop's threads, and in the rest."""
+        before = self._threads()
         action()
-        return [after - then for after, then in zip(self.spent(), before, strict=True)]
+        costs = {True: 0, False: 0}
+        for thread, spent in self._threads().items():
+            costs[thread[1]] += spent - before.get(thread, 0)
+        return costs[True], costs[False]
 
     def per_second(self):
         time.sleep(1.5 - time.time() % 1)  # half way between two ticks
