@@ -14,6 +14,7 @@ import numpy
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from pmcctl.chart.glyphs import short
@@ -151,8 +152,8 @@ def _shade(
     if boxes:
         shades = PolyCollection(
             boxes,
-            facecolor=(colour, 0.15),
-            edgecolor=(colour, 0.5),
+            facecolor=to_rgba(colour, 0.15),
+            edgecolor=to_rgba(colour, 0.5),
             linewidth=0.6,
             hatch=hatch,
             label=label,

@@ -23,7 +23,7 @@ class Top(App[None]):
     TITLE = "pmcctl top"
     CSS = """
     Screen { overflow: hidden; }
-    Static { height: 100%; text-wrap: nowrap; color: ansi_default; background: ansi_default; }
+    Static { height: 100%; color: ansi_default; background: ansi_default; }
     """
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -66,4 +66,4 @@ class Top(App[None]):
         if state != self._drawn:
             self._drawn, self.lines = state, screen(*state)
             for static in self.query(Static):
-                static.update(Text("\n").join(self.lines), layout=False)
+                static.update(Text("\n").join(self.lines))

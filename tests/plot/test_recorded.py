@@ -65,7 +65,7 @@ def test_a_known_workload_with_a_restart(daemon, words, worker, tmp_path):
         assert {s.state for s in chart.panels[0].steps if s.start < down < s.end} <= {"partial"}
 
     chart = gather(client, Wish("web", rate=False, per="cpu"), 600)
-    grid = figure(chart).axes[0].collections[-1].get_array()
+    grid = figure(chart).axes[0].collections[-1].get_array().reshape(len(chart.places), -1)
     assert grid[list(chart.places).index(str(cpu))].sum() == grid.sum() == 1234
 
     text = daemon.run("plot", "web", "--since", "-1min", "-e", "PAGE-FAULTS").stdout

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from pmcctl.chart.points import event_point
 from pmcctl.commands import top
 from pmcctl.top.app import Top
 from pmcctl.top.follower import Follower
@@ -52,7 +53,16 @@ def drive(client, *words):
 
 
 @needs.breakpoints
-def test_a_known_workload_until_its_process_ends(daemon, words, worker):
+def test_a_known_workload_until_its_process_ends(daemon, words, worker, monkeypatch):
+    counted = []
+
+    def noting(interval, index):
+        point = event_point(interval, index)
+        counted.append(point.value * interval.seconds)
+        return point
+
+    monkeypatch.setattr("pmcctl.top.board.event_point", noting)
+
     @drive(daemon.client(reconnect=0), "-e", words.spec(), "-p", worker.pid, "-I", "100")
     async def _(screen):
         await screen.shows(r"▶ mem:\S+ /s +0 +0 +·")
@@ -64,6 +74,7 @@ def test_a_known_workload_until_its_process_ends(daemon, words, worker):
         worker.close()
         await screen.shows("ended: the process ended")
         await screen.shows(r"▶ mem:\S+ /s +- ")
+        assert sum(counted) == pytest.approx(500)
 
 
 @needs.machine
