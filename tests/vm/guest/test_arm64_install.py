@@ -126,8 +126,8 @@ def test_root_counts_a_tracepoint_and_a_unit(client, make_worker):
 
 
 def test_a_bare_history_shows_the_baseline(client):
-    eventually(lambda: time.sleep(1) or list(client.history("baseline")))
-    assert "context-switches" in pmcctl.run("history", user=ALICE).stdout
+    table = eventually(lambda: time.sleep(10) or pmcctl.run("history", user=ALICE).stdout)
+    assert "system/baseline" in table and "context-switches" in table
 
 
 def restart():
