@@ -47,8 +47,10 @@ class Parser(argparse.ArgumentParser):
         # Specs may stand on both sides of an option.
         if isinstance(getattr(options, "specs", None), list):
             options.specs += [word for word in unknown if not word.startswith("-")]
+            options.specs += options.metrics or []
+            if not options.specs:
+                self.error("the following arguments are required: SPEC")
             unknown = [word for word in unknown if word.startswith("-")]
-            unknown = [word for word in unknown if word != "--metric"]  # its value is a spec
         if unknown:
             self.error(f"unexpected {' '.join(map(repr, unknown))}")
         return options
@@ -79,12 +81,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "-e", "--event", dest="events", action="append", metavar="SPECS", help="events to count"
         )
+        self.add_metric("events")
+
+    def add_metric(self, dest: str) -> None:
         self.add_argument(
-            "--metric",
-            dest="events",
-            action="append",
-            metavar="NAME=FORMULA",
-            help="derive a value",
+            "--metric", dest=dest, action="append", metavar="NAME=FORMULA", help="derive a value"
         )
 
     def add_scope(self) -> None:

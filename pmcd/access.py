@@ -163,20 +163,22 @@ class Caller:
             who = self._who(lambda rights: not rights.scopes.isdisjoint({"cgroup", "any"}))
             raise Denied(f"only {who} may count a cgroup; -p counts a process of your own")
 
-    def check_task(self, pid: int, target: Credentials | None) -> None:
+    def may_trace(self, target: Credentials) -> bool:
         """The kernel's rule for ptrace, which the daemon's capability would bypass."""
+        return "any" in self.rights.scopes or (
+            set(target.uids) == {self.uid}
+            and set(target.gids) == {self.gid}
+            and target.dumpable
+            and not target.capabilities & ~self.capabilities
+        )
+
+    def check_task(self, pid: int, target: Credentials | None) -> None:
         if "any" in self.rights.scopes:
             return
         if "own" not in self.rights.scopes:
             who = self._who(lambda rights: not rights.scopes.isdisjoint({"own", "any"}))
             raise Denied(f"only {who} may count processes")
-        if not (
-            target
-            and set(target.uids) == {self.uid}
-            and set(target.gids) == {self.gid}
-            and target.dumpable
-            and not target.capabilities & ~self.capabilities
-        ):
+        if not (target and self.may_trace(target)):
             raise Denied(
                 f"{pid} is another user's, or has raised its privileges: only "
                 f"{self._who(lambda rights: 'any' in rights.scopes)} may count it"

@@ -144,11 +144,12 @@ class _Daemon:
         service, ledger = self._service, self._service.ledger
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            service.config = config = await trio.to_thread.run_sync(self._setting.load_config)
+            config = await trio.to_thread.run_sync(self._setting.load_config)
         except Error as error:
             service.bad_config = f"the last reload failed, so the old settings stay: {error}"
             log.error("%s", service.bad_config)
         else:
+            service.reconfigure(config)
             service.bad_config = ""
             ledger.orders = replace(ledger.orders, catalogue=self._catalogue(config))
             ledger.journal.store.retention = config.retention

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +18,8 @@ from pathlib import Path, PurePosixPath
 from pmcd.errors import NotFound, Unavailable, UsageError
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC
-_SETS_IDS = 1 << 6 | 1 << 7  # CAP_SETGID and CAP_SETUID
+_GONE = (FileNotFoundError, ProcessLookupError)
+_PARENT, _BIRTH = 1, 19  # among the fields of `stat` that follow the name
 _PTRACE = 1 << 19
 _UNIT_KINDS = (".service", ".scope", ".slice", ".socket", ".mount")
 
@@ -49,11 +52,12 @@ class Task:
     def __init__(self, asked: int, caller_pid: int, *, whole: bool) -> None:
         self.asked = asked
         self.whole = whole
+        self._follows: tuple[int, Callable[[Credentials], bool]] | None = None
         missing = NotFound(f"there is no {'process' if whole else 'thread'} {asked}")
         try:
             self.pid = _translate(asked, caller_pid)
             self._folder = os.open(f"/proc/{self.pid}", _FOLDER)
-        except (FileNotFoundError, ProcessLookupError):
+        except _GONE:
             raise missing from None
         try:
             status = read_status(self._folder)
@@ -63,10 +67,11 @@ class Task:
                 raise UsageError(f"{asked} is a thread, not a process; count it with -t {asked}")
             self.command = status["Name"]
             self.credentials = credentials(status)
-            self.birth = self._birth()
+            # With the boot's id, this tells it from any other task that had its number.
+            self.birth = int(_stat_fields(f"/proc/self/fd/{self._folder}")[_BIRTH])
         except BaseException as error:
             self.close()
-            raise missing if isinstance(error, OSError) else error from None
+            raise missing if isinstance(error, _GONE) else error from None
 
     def close(self) -> None:
         os.close(self._folder)
@@ -76,9 +81,10 @@ class Task:
         if not self.whole:
             return set() if self.ended() else {self.pid}
         try:
-            return set(map(int, os.listdir(f"/proc/self/fd/{self._folder}/task")))
-        except OSError:
+            threads = set(map(int, os.listdir(f"/proc/self/fd/{self._folder}/task")))
+        except _GONE:
             return set()
+        return threads | self._descendants(*self._follows) if self._follows else threads
 
     def credentials_now(self) -> Credentials | None:
         try:
@@ -86,34 +92,48 @@ class Task:
         except OSError:
             return None
 
+    def command_now(self) -> str:
+        try:
+            return read_status(self._folder)["Name"]
+        except OSError:
+            return self.command
+
     def ended(self) -> bool:
         try:
             status = read_status(self._folder)
-        except OSError:
-            return True
+        except OSError as error:  # running out of descriptors says nothing about it
+            return isinstance(error, _GONE) or error.errno == errno.EBADF
         # A process whose first thread has ended looks like a zombie while the others run on.
         return status["State"][0] in "ZX" and (not self.whole or status["Threads"] == "1")
 
-    def looks_unchanged(self) -> bool:
-        """In one system call: whether it is still there, dumpable and the same user's."""
-        try:
-            return os.stat("status", dir_fd=self._folder).st_uid == self.credentials.uids[1]
-        except OSError:
-            return False
+    def follow_children(self, since: int, allowed: Callable[[Credentials], bool]) -> None:
+        """Has `threads` include the descendants born since that time of `birth`'s clock."""
+        self._follows = (since, allowed)
 
-    def escaped(self) -> bool:
-        """Whether it has run a setuid program, at which the kernel detached its counters."""
-        before, now = self.credentials, self.credentials_now()
-        if now is None or (now.uids, now.gids) == (before.uids, before.gids):
-            return bool(now and now.capabilities & ~before.capabilities)
-        if before.capabilities & _SETS_IDS:  # changing them by itself detaches nothing
-            return self.ended() and now.uids[0] != now.uids[1]
-        return True
+    def _descendants(self, since: int, allowed: Callable[[Credentials], bool]) -> set[int]:
+        children: defaultdict[int, list[int]] = defaultdict(list)
+        for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+            with suppress(*_GONE):
+                fields = _stat_fields(f"/proc/{pid}")
+                if int(fields[_BIRTH]) >= since:
+                    children[int(fields[_PARENT])].append(pid)
+        threads: set[int] = set()
+        waiting = children[self.pid]
+        while waiting:
+            with suppress(*_GONE):
+                if allowed(credentials(read_status(f"/proc/{(pid := waiting.pop())}"))):
+                    threads.update(map(int, os.listdir(f"/proc/{pid}/task")))
+                    waiting += children[pid]
+        return threads
 
-    def _birth(self) -> int:
-        """With the boot's id, this tells it from any other task that had its number."""
-        stat = Path(f"/proc/self/fd/{self._folder}/stat").read_bytes()
-        return int(stat.rpartition(b")")[2].split()[19])
+
+def birth_clock() -> int:
+    """Now, as `Task.birth` would give it."""
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
+
+
+def _stat_fields(folder: str) -> list[bytes]:
+    return Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
 
 
 def _translate(pid: int, caller_pid: int) -> int:

@@ -22,6 +22,7 @@ from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
 from pmcd.metrics.formula import written
 from pmcd.metrics.matching import Bound
+from pmcd.metrics.program import inputs_of
 from pmcd.metrics.selection import Bundles, Selector
 from pmcd.metrics.setting import Setting
 
@@ -34,7 +35,8 @@ def parser() -> Parser:
         "pmcctl explain l2cache-access:u --cpu amd-zen4\n"
         "pmcctl explain PM_DTLB_MISS PM_ST_MISS_L1 PM_ITLB_MISS --cpu power9",
     )
-    parser.add_argument("specs", nargs="+", metavar="SPEC")
+    parser.add_argument("specs", nargs="*", metavar="SPEC")
+    parser.add_metric("metrics")
     parser.add_other_machine()
     parser.add_masks()
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -49,7 +51,7 @@ def run(options: Options) -> int:
         with suppress(Error):
             known, why = _as_if_it_had_a_pmu(options, catalogue)
             (bundles, metrics), catalogue, caveat = _select(options, known), known, why
-    planned = forecast(catalogue, bundles)
+    planned = forecast(catalogue, bundles, [inputs_of(m["program"]) for m in metrics])
     events = [
         explain(replace(event, unavailable=event.unavailable or planned["refused"].get(index, "")))
         | {"share": planned["shares"].get(index, 0.0)}

@@ -14,7 +14,8 @@ def parser() -> Parser:
         "pmcctl start cycles,instructions --name web -G nginx.service --record 1s",
     )
     add = parser.add_argument
-    add("specs", nargs="+", metavar="SPEC", help="events, like page-faults:u; see `pmcctl list`")
+    add("specs", nargs="*", metavar="SPEC", help="events, like page-faults:u; see `pmcctl list`")
+    parser.add_metric("metrics")
     add("--name", default="default", help="what to call it (default: default)")
     parser.add_scope()
     add("--record", type=interval, metavar="INTERVAL", help="keep history, like 10ms or 1min")

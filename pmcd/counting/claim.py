@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pmcd.counting.sentinel import Sentinel
 from pmcd.events.event import Encoding, Event
 from pmcd.gaps import GapLog
 from pmcd.scope import Scope
@@ -27,6 +29,8 @@ class Claim:
     periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
     pmu_cpus: dict[Encoding, frozenset[int]] = field(default_factory=dict)  # when it began
     outdated: float = 0  # since when a PMU has had CPUs that it does not count, in Unix time
+    related: Sequence[Sequence[int]] = ()  # places of events that should take their turns together
+    sentinel: Sentinel | None = None
     gaps: GapLog = field(default_factory=GapLog)
     unborn: set[object] = field(default_factory=set)  # lanes offline ever since it began
 

@@ -12,12 +12,15 @@ from typing import Any
 from pmcd.counting.admission import admit, prove_pins
 from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Counter
+from pmcd.counting.holds import Holds, held_by
 from pmcd.counting.kernel import Kernel
 from pmcd.counting.lane import Lane
 from pmcd.counting.lanes import Lanes
+from pmcd.counting.pacer import Pacer
 from pmcd.counting.planning import has_room_again, make_plans, prove
 from pmcd.counting.pool import USUAL_BREAKPOINTS, Pool
 from pmcd.counting.pools import OF_A_PACKAGE, Pools
+from pmcd.counting.sentinel import Sentinel
 from pmcd.counting.view import View
 from pmcd.counting.wishes import Wishes
 from pmcd.errors import Busy, NotFound, Unavailable
@@ -27,9 +30,6 @@ from pmcd.gaps import unix_time
 from pmcd.multiplex.planner import Plan, members
 from pmcd.native._loop import lib
 from pmcd.topology import Topology
-
-_CLOCK_MONOTONIC_COARSE = 6  # its resolution is the scheduler's tick
-_LEAST_RING_BUDGET, _MOST_RING_BUDGET = 32, 400
 
 Plans = dict[Lane, Plan[Counter]]
 
@@ -46,11 +46,11 @@ class Engine:
         self._pools = Pools(kernel, catalogue)
         self.lanes = Lanes(kernel, topology)
         self._claims: dict[Claim, list[Lane]] = {}
-        self._held: dict[Claim, set[Pool]] = {}
+        self._holds = Holds()
         self._stale: set[Pool] = set()  # some lane could not take its plan
         self._online = topology.online()
         self._looked_at = time.monotonic_ns()
-        self._ring_budget = 0
+        self._pacer = Pacer(kernel, self.lanes, self._claims)
         self.summary: list[dict[str, Any]] = []  # replaced whole, so any thread may read it
         self.holder: str | None = None
 
@@ -75,21 +75,23 @@ class Engine:
             raise self.kernel.explain(error, next(names, "these events")) from None
 
     def remove(self, claim: Claim) -> None:
+        if claim.sentinel:
+            claim.sentinel.close()
         lanes = self._claims.pop(claim, [])
         pools = {pool for lane in lanes for pool in lane.wants.pop(claim) if pool}
-        if self._held.pop(claim, None) is not None:
+        if self._holds.release(claim):
             pools.update(self._pools)
         self.lanes.prune()
         self._settle(pools, [lane for lane in lanes if lane.wants])
 
     def revise(self, claim: Claim) -> None:
         """Follows a claim that is no longer exact or exclusive."""
-        self._held.pop(claim, None)
+        self._holds.release(claim)
         self._settle(self._pools, [])
 
     def pace(self, claim: Claim) -> None:
         """Follows a change in a claim's periods."""
-        self._pace(self._claims.get(claim, []))
+        self._pacer.pace(self._claims.get(claim, []))
         self.kernel.heirlooms.generation += 1  # anchors say whether a group is ticking
 
     def survey(self) -> list[dict[str, Any]]:
@@ -125,7 +127,7 @@ class Engine:
                 lane.layouts[pool].plan.turns or lane.layouts[pool].plan.unplaced for lane in lanes
             )
             with suppress(OSError):
-                if (pool.lessons or squeezed) and not self._holder(pool):
+                if (pool.lessons or squeezed) and not self._holds.holder(pool):
                     if has_room_again(pool, lanes):
                         pool.lessons.clear()
                         pools.add(pool)
@@ -134,9 +136,7 @@ class Engine:
             self._settle(pools.union(p for lane in failing for p in lane.layouts), failing)
         else:
             self._summarise()
-        hurried = any(claim.periods for claim in self._claims)
-        if hurried and self._find_ring_budget() != self._ring_budget:
-            self._pace(self.lanes)
+        self._pacer.pace(())
 
     def _add(self, claim: Claim, wishes: Wishes) -> View:
         scope = claim.scope
@@ -146,6 +146,8 @@ class Engine:
         if scope.task and not claim.threads:
             raise NotFound(f"{scope.kind} {scope.task.asked} has ended")
         lanes = self._claims[claim] = []
+        if scope.task:
+            claim.sentinel = Sentinel(self.kernel, scope.task.pid)
         counters = []
         for cpu, wants, events in wishes.by_cpu():
             lane = self.lanes.for_threads(claim) if scope.task else self.lanes.on_cpu(scope, cpu)
@@ -156,7 +158,7 @@ class Engine:
             lanes.append(lane)
             counters.append(events)
         pools = {pool for lane in lanes for pool in lane.wants[claim] if pool}
-        self._hold(claim, pools)
+        self._holds.take(claim, pools, self._claims)
 
         def check(pool: Pool, plans: Plans) -> None:
             admit(claim, wishes, pool, plans, self._crowding(pool))
@@ -201,7 +203,7 @@ class Engine:
             for pool, bundles in lane.wants[claim].items():
                 if not (pool and pool.kind is Kind.BREAKPOINT):
                     needed += len(set(members(bundles)) - lane.cells.keys()) + 1
-        if self.kernel.held + needed > self.kernel.limit:
+        if not self.kernel.has_room(needed):
             raise OSError(errno.EMFILE, "")
 
     def _dead_on_arrival(self, claim: Claim, lane: Lane) -> OSError | None:
@@ -212,26 +214,6 @@ class Engine:
         own = set(members(b for bundles in lane.wants[claim].values() for b in bundles))
         faults = (g.health().fault for _, g in lane.groups() if not own.isdisjoint(g.members))
         return next((OSError(fault, os.strerror(fault)) for fault in faults if fault), None)
-
-    def _hold(self, claim: Claim, pools: set[Pool]) -> None:
-        for pool in () if claim.patient and not claim.exact else pools:
-            if holder := self._holder(pool):
-                raise Busy(f"{_held_by(holder)}; see `pmcctl status`")
-        if not claim.exclusive:
-            return
-        if self._held:
-            raise Busy(f"{_held_by(next(iter(self._held)))}; see `pmcctl status`")
-        self._held[claim] = pools
-        for other, lanes in self._claims.items():
-            theirs = (pool for lane in lanes for pool in lane.wants[other] if pool)
-            if other is not claim and other.exact and any(map(self._holder, theirs)):
-                raise Busy(f"{other.owner} holds counters with --exact; see `pmcctl status`")
-
-    def _holder(self, pool: Pool) -> Claim | None:
-        for claim, pools in self._held.items():
-            if pool in pools or pool.kind is Kind.CORE or not claim.bundles:
-                return claim
-        return None
 
     def _lanes_of(self, pool: Pool) -> list[Lane]:
         return [
@@ -248,7 +230,7 @@ class Engine:
         if pool.place.cpu >= 0 and pool.place.cpu not in self._online:
             cpus = frozenset(lane.cpu for lane in lanes) & self._online
             pool.place = self.kernel.probe_place(cpus or self._online)
-        return make_plans(pool, lanes, self._holder(pool))
+        return make_plans(pool, lanes, self._holds.holder(pool))
 
     def _settle(
         self,
@@ -273,12 +255,12 @@ class Engine:
             lane.report()
             if self.kernel.heirlooms.storing:
                 lane.bequeath()
-        self._pace(touched)
+        self._pacer.pace(touched)
         self._summarise()
 
     def _summarise(self) -> None:
         self.summary = [self._describe(pool) for pool in self._pools]
-        self.holder = next(map(_held_by, self._held), None)
+        self.holder = self._holds.describe()
 
     def _replan(
         self,
@@ -292,8 +274,8 @@ class Engine:
                 plans = self._plans(pool)
                 if check:
                     check(pool, plans)
-            holder = self._holder(pool)
-            why = _held_by(holder) if holder else f"no counter was free{self._crowding(pool)}"
+            holder = self._holds.holder(pool)
+            why = held_by(holder) if holder else f"no counter was free{self._crowding(pool)}"
             touched |= dict.fromkeys(plans)
             for lane, plan in plans.items():
                 lane.shrink(pool, plan, why)
@@ -310,7 +292,9 @@ class Engine:
         for worker in {lane.worker for lane in doubted}:
             lib.pmc_worker_check(worker, since)
         looked_at, self._looked_at = self._looked_at, time.monotonic_ns()
-        before, self._online = self._online, self._topology.online()
+        before = self._online
+        with suppress(OSError):  # out of descriptors; the next look will do
+            self._online = self._topology.online()
         for claim in self._claims if before != self._online else ():
             if self._misses_cpus(claim):
                 claim.outdated = claim.outdated or unix_time(looked_at)
@@ -346,21 +330,6 @@ class Engine:
                 return True
         return False
 
-    def _find_ring_budget(self) -> int:
-        """The samples that the kernel allows between scheduler ticks; 0 if too few to rely on."""
-        rate = self.kernel.sysctl("perf_event_max_sample_rate") or 0
-        budget = int(rate * time.clock_getres(_CLOCK_MONOTONIC_COARSE))
-        if budget < _LEAST_RING_BUDGET or self.kernel.skews_ticks:
-            return 0
-        return min(budget, _MOST_RING_BUDGET)
-
-    def _pace(self, lanes: Iterable[Lane]) -> None:
-        hurried = any(claim.periods for claim in self._claims)
-        if (budget := self._find_ring_budget() if hurried else 0) != self._ring_budget:
-            self._ring_budget, lanes = budget, self.lanes
-        for lane in lanes:
-            lane.pace(budget)
-
     def _watchdog(self) -> str:
         on = self.kernel.sysctl("nmi_watchdog")
         return " (the NMI watchdog takes one; see kernel.nmi_watchdog)" if on else ""
@@ -384,8 +353,3 @@ class Engine:
             "starved": max((lane.starved(pool) for lane in lanes), default=0),
             "unplaced": max((len(members(plan.unplaced)) for plan in plans), default=0),
         }
-
-
-def _held_by(holder: Claim) -> str:
-    how = "with --exclusive" if holder.bundles else "for another tool, with `pmcctl reserve`"
-    return f"{holder.owner} has reserved the PMU {how}"

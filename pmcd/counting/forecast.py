@@ -48,14 +48,16 @@ class _ModelPools(Pools):
         return pool
 
 
-def forecast(catalogue: Catalogue, bundles: list[tuple[Event, ...]]) -> dict[str, Any]:
+def forecast(
+    catalogue: Catalogue, bundles: list[tuple[Event, ...]], related: Sequence[Sequence[int]] = ()
+) -> dict[str, Any]:
     """`shares` and `refused` go by event; `plans` has one item for each PMU that is scarce."""
     machine, kernel = catalogue.machine, Kernel()
     if machine.native:
         kernel.learn_powers()
     pools = (Pools if kernel.counts_cpus else _ModelPools)(kernel, catalogue)
     cpus = frozenset().union(*(pmu.cpus or [0] for pmu in machine.core_pmus)) or frozenset([0])
-    claim = Claim(0, "", Scope("machine", tuple(cpus)), bundles, patient=True)
+    claim = Claim(0, "", Scope("machine", tuple(cpus)), bundles, patient=True, related=related)
     wishes = Wishes(claim, machine, kernel, pools, cpus)
     shares = {index: 1.0 for index in range(len(claim.events)) if index not in wishes.refused}
     plans: dict[Pool, dict[str, Any]] = {}

@@ -86,6 +86,7 @@ class Kernel:
         self.limit = hard - min(hard // 4, 4096)  # the rest is for connections and files
         self.counts_tasks = self.counts_kernel_mode = self.counts_cpus = False
         self._open: dict[int, tuple[Encoding, Place]] = {}
+        self._charged = 0
         self._lingering: deque[int] = deque()
         self._closing = threading.Lock()
 
@@ -93,8 +94,22 @@ class Kernel:
     def held(self) -> int:
         return len(self._open)
 
+    def has_room(self, count: int) -> bool:
+        return self.held + len(self._lingering) + self._charged + count <= self.limit
+
+    @contextmanager
+    def charged(self, count: int, what: str) -> Iterator[None]:
+        """Counts descriptors of other kinds against the limit. Only trio's thread calls it."""
+        if not self.has_room(count):
+            raise self.explain(OSError(errno.EMFILE, ""), what)
+        self._charged += count
+        try:
+            yield
+        finally:
+            self._charged -= count
+
     def open(self, encoding: Encoding, place: Place, leader: int = -1, **flags: bool) -> int:
-        if self.held + len(self._lingering) >= self.limit:
+        if not self.has_room(1):
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         attr = attr_of(encoding, leads=leader < 0, inherit=place.inherit, **flags)
         fd: int = lib.pmc_open(attr, place.pid, place.cpu, leader, place.cgroup)
@@ -119,7 +134,7 @@ class Kernel:
         self, encodings: Sequence[Encoding], places: Sequence[Place], **flags: bool
     ) -> list[list[int]]:
         """A disabled group in every place or in none, except for threads that have ended."""
-        if self.held + len(self._lingering) + len(encodings) * len(places) > self.limit:
+        if not self.has_room(len(encodings) * len(places)):
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         inherit = places[0].inherit
         attrs = [attr_of(encodings[0], leads=True, inherit=inherit, **flags)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,17 +30,28 @@ MAX_RING_PERIOD = 50_000_000  # at longer ones a deadline read costs too little 
 
 
 def demands_on(pool: Pool, wanted: Mapping[Claim, Wants]) -> list[Demand[Counter]]:
-    demands = [
-        Demand(bundle, claim.user, claim.ordinary, claim.exact)
-        for claim, wants in wanted.items()
-        for bundle in wants.get(pool, ())
-    ]
+    demands = []
+    for claim, wants in wanted.items():
+        ties = _ties(claim) if pool in wants else {}
+        for bundle in wants.get(pool, ()):
+            own = tuple(tie for counter in bundle for tie in ties.get(counter.encoding.key, ()))
+            demands.append(Demand(bundle, claim.user, claim.ordinary, claim.exact, own))
     # A PMU runs one group under a leader that it demands, so all of those are one bundle.
     led: dict[Counter, Bundle] = {}
     for bundle in (demand.bundle for demand in demands if demand.bundle[-1].encoding.leader):
         merged = members([led.get(bundle[0], ()), bundle])
         led[bundle[0]] = tuple(sorted(merged, key=lambda counter: bool(counter.encoding.leader)))
     return [replace(d, bundle=led[d.bundle[0]]) if d.bundle[0] in led else d for d in demands]
+
+
+def _ties(claim: Claim) -> dict[Hashable, list[Hashable]]:
+    """By encoding, which of the claim's lists of related events it is in."""
+    events = claim.events
+    ties: dict[Hashable, list[Hashable]] = {}
+    for number, places in enumerate(claim.related):
+        for encoding in (encoding for place in places for encoding in events[place].encodings):
+            ties.setdefault(encoding.key, []).append((claim, number))
+    return ties
 
 
 class Lane:
@@ -137,9 +148,10 @@ class Lane:
             self.layouts.pop(pool).close()
         housed = self._housed()
         needed = {*housed, *members(b for w in self.wants.values() for p in w for b in w[p])}
-        needed.update(*(members(layout.plan.resident) for layout in self.layouts.values()))
+        for plan in (layout.plan for layout in self.layouts.values()):  # it may be out of date
+            needed.update(plan.shares(), *plan.unplaced)
         self._house.keep_only(set(housed))
-        self._drop_cells(needed)
+        self._drop_cells(needed.union(*(group.members for _, group in self.groups())))
         self.errors = {}
         try:
             for counter in needed - self.cells.keys():

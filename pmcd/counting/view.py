@@ -87,7 +87,9 @@ class Ticker:
             origin += period // 2 if from_start else period
             origin -= origin % period
         rows = 1 + _BACKLOG // period
-        self.capacity = max(2, min(rows, _MAX_TICKER_BYTES // (_TOTAL_BYTES * view.accounts + 1)))
+        self.capacity = max(
+            2, min(rows, _MAX_TICKER_BYTES // (_TOTAL_BYTES * view.accounts + view.table_size))
+        )
         self._tables = ffi.new("uint64_t[]", (self.capacity + 1) * view.table_size // 8)
         self.handle = checked(
             lib.pmc_ticker_create(view.handle, origin, period, self.capacity, from_start, lossless)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -19,6 +17,7 @@ from pmcd.events.assemble import Assembler, Probe, unavailable
 from pmcd.events.breakpoints import breakpoint_draft
 from pmcd.events.draft import Draft
 from pmcd.events.event import Entry, Event, Kind
+from pmcd.events.globs import matcher
 from pmcd.events.lookup import Lookup, nearest, refuse_forbidden
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
@@ -293,7 +292,7 @@ class Catalogue:
             if tracepoints:
                 entries += self._list_tracepoints()
         if is_glob(pattern):
-            glob = re.compile(translate(pattern), re.IGNORECASE).match
+            glob = matcher(pattern)
             return [entry for entry in entries if glob(entry.name) or glob(entry.description)]
         return [e for e in entries if pattern in e.name.lower() or pattern in e.description.lower()]
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
-from fnmatch import translate
 from pathlib import Path
 
 from pmcd.events.files import list_names, read_text
+from pmcd.events.globs import matcher
 
 _MOUNTS = ("kernel/tracing", "kernel/debug/tracing")
 
@@ -21,7 +20,7 @@ def matching(pattern: str, names: list[str]) -> list[str]:
     """The names that a glob matches, in any case."""
     if not is_glob(pattern):
         return [name for name in names if name.lower() == pattern.lower()]
-    return list(filter(re.compile(translate(pattern), re.IGNORECASE).match, names))
+    return list(filter(matcher(pattern), names))
 
 
 class Tracefs:

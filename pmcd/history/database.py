@@ -52,11 +52,11 @@ def verified(stored: object, seed: int = 0) -> bytes:
 
 
 def pack(value: object) -> bytes:
-    return checked(msgpack.packb(value))
+    return checked(msgpack.packb(value, unicode_errors="surrogateescape"))
 
 
 def unpack(stored: object) -> Any:
-    return msgpack.unpackb(verified(stored), strict_map_key=False)
+    return msgpack.unpackb(verified(stored), strict_map_key=False, unicode_errors="surrogateescape")
 
 
 def is_corruption(error: BaseException | None) -> bool:

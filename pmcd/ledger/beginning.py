@@ -14,7 +14,7 @@ from pmcd.ledger.bridge import downtime
 from pmcd.ledger.measurement import Measurement, Run
 from pmcd.ledger.orders import Order
 from pmcd.protocol.table import ABSENT, Table
-from pmcd.targets import boot_id
+from pmcd.targets import birth_clock, boot_id
 
 
 def new_measurement(
@@ -42,7 +42,7 @@ def new_measurement(
     # The events as resolved, so that sets, globs, masks and modes mean the same when it is resumed.
     specs = [",".join(e.unlabelled or e.name for e in bundle) for bundle in claim.bundles]
     resumed = request | {"events": [f"{{{s}}}" for s in specs], "masks": [None] * 3, "exec": False}
-    resumed |= {"resolved": True, "sets": [], "metrics": []}
+    resumed |= {"resolved": True, "sets": [], "metrics": [], "related": claim.related}
     if scope.task:
         resumed["pid" if scope.task.whole else "tid"] = scope.task.pid
     if scope.cgroup:
@@ -53,6 +53,7 @@ def new_measurement(
         "declared": request if caller.uid == SYSTEM else None,
         "caller": [caller.gid, caller.column, caller.capabilities],
         "target": scope.target and [boot_id(), scope.target.birth],
+        "began": birth_clock(),
         "ends": now + request.get("duration", math.inf),
         "coarse": scope.kind == "machine" and caller.rights.machine != "fresh",
         "lapses": now + caller.rights.reserve if reserved else math.inf,

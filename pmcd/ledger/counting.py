@@ -24,6 +24,7 @@ class Counting:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._turn = trio.Lock()
+        self._thread = trio.CapacityLimiter(1)  # its own, so that it never waits for one
         self._repairing = 0
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
@@ -31,7 +32,7 @@ class Counting:
         with trio.CancelScope(shield=True):
             try:
                 async with self._turn:
-                    return await trio.to_thread.run_sync(function, *arguments)
+                    return await trio.to_thread.run_sync(function, *arguments, limiter=self._thread)
             finally:
                 if self.engine.kernel.lingering:
                     await trio.to_thread.run_sync(self.engine.kernel.close_lingering)

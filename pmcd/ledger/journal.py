@@ -31,6 +31,7 @@ class Journal:
         self._folder = state_dir / "running"
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._turn = trio.Lock()
+        self._thread = trio.CapacityLimiter(1)
         self._failing_since: dict[int, float] = {}
         self._written_at = self._failed_at = time.time()
         self.holed: set[int] = set()  # series that have lost rows to the disk
@@ -94,7 +95,7 @@ class Journal:
                     gap = {"from": since, "to": self._failed_at, "reason": self.trouble}
                     batch.gaps.setdefault(series, []).append(gap)
                 try:
-                    await trio.to_thread.run_sync(self.store.write, batch)
+                    await trio.to_thread.run_sync(self.store.write, batch, limiter=self._thread)
                 except Error as error:
                     self._note_failure(batch, error, now)
                     raise
@@ -105,7 +106,9 @@ class Journal:
     async def maintain(self) -> bool:
         """One short piece of the store's upkeep. True if there is more."""
         async with self._turn:
-            return await trio.to_thread.run_sync(self.store.maintain, time.time())
+            return await trio.to_thread.run_sync(
+                self.store.maintain, time.time(), limiter=self._thread
+            )
 
     def _note_failure(self, batch: Batch, error: Error, now: float) -> None:
         if not self.trouble:

@@ -16,6 +16,7 @@ from pmcd.ledger.resume import relaunch
 
 _MAINTAIN_EVERY = 10  # ticks
 _SAVE_EVERY = 300  # ticks; checkpoints cover the time between, unless the machine goes down
+_CHECKPOINT_REST = 1000  # times as long as the last took: a process can have any number of threads
 _LEAST_SUSPEND = 0.05
 
 
@@ -54,9 +55,8 @@ class Keeper:
             await relaunch(self._ledger, measurement)
         run = measurement.run
         if run and (target := run.claim.scope.target):
-            task = run.claim.scope.task
-            doubtful = not task or not task.whole or not task.looks_unchanged()
-            if doubtful and (note_escape(measurement) or target.ended()):
+            # A process's end wakes its own task at once.
+            if note_escape(measurement) or (run.claim.scope.kind != "process" and target.ended()):
                 await self._end_with_target(measurement)
 
     async def record_now(self) -> None:
@@ -72,9 +72,10 @@ class Keeper:
                 await ledger.changed.wait()
             await trio.sleep(1 - time.time() % 1)
             # Stepping the wall clock must not bring two ticks close together.
-            if time.monotonic() - last > 0.5:
-                last = time.monotonic()
-                self._tick()
+            while time.monotonic() - last <= 0.5:
+                await trio.sleep(1 - time.time() % 1)
+            last = time.monotonic()
+            self._tick()
 
     def _tick(self) -> None:
         ledger = self._ledger
@@ -107,8 +108,10 @@ class Keeper:
 
     def _checkpoint(self, measurement: Measurement, run: Run) -> None:
         journal = self._ledger.journal
-        if not measurement.public:
+        if not measurement.public and time.monotonic() >= run.checkpoint_at:
+            began = time.thread_time()
             measurement.total()
+            run.checkpoint_at = time.monotonic() + _CHECKPOINT_REST * (time.thread_time() - began)
         heirlooms = self._ledger.orders.kernel.heirlooms
         state = (
             measurement.gaps.changes + len(journal.holed) + heirlooms.generation * heirlooms.storing

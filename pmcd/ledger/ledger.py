@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import pwd
 import secrets
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +48,8 @@ class Ledger:
         self.changed = trio.Event()  # set and replaced when one starts or ends
         self.streamed: defaultdict[int, float] = defaultdict(float)  # values a second, by user
         self._ending: dict[Measurement, trio.Event] = {}
+        self._uids: dict[str, int] = {}  # of owners, so that no look-up can block
+        self._held: dict[Claim, ExitStack] = {}
         self._by_id: dict[int, Measurement] = {}
         self._by_owner: defaultdict[int, dict[str, Measurement]] = defaultdict(dict)
         # One user's many requests wait for each other, and only one of them for other users'.
@@ -79,10 +80,7 @@ class Ledger:
             return SYSTEM if standing else caller.uid, name
         if owner == "system" or (owner.isascii() and owner.isdecimal() and len(owner) < 11):
             return SYSTEM if owner == "system" else int(owner), name
-        try:
-            return pwd.getpwnam(owner).pw_uid, name
-        except (KeyError, ValueError):
-            return None, name
+        return self._uids.get(owner), name
 
     def named(self, owner: int | None, name: str) -> Measurement | None:
         return None if owner is None else self._by_owner.get(owner, {}).get(name)
@@ -128,7 +126,11 @@ class Ledger:
                 measurement = new_measurement(caller, request, claim, name, kept)
                 if request.get("attached", not kept):
                     measurement.holder = holder
-                await self.launch(measurement, caller, claim)
+                try:
+                    await self.launch(measurement, caller, claim)
+                except BaseException:
+                    self.journal.drop_checkpoints(measurement)
+                    raise
                 if kept and not measurement.holder:
                     await self._save_or_undo(measurement, old)
                 self.enter(measurement)
@@ -138,6 +140,7 @@ class Ledger:
         if old := self.named(*measurement.key):
             self._drop(old)
         self._by_id[measurement.about["id"]] = measurement
+        self._uids[measurement.about["owner"]] = measurement.owner
         self._by_owner[measurement.owner][measurement.name] = measurement
         if measurement.run:
             self.running[measurement.about["id"]] = measurement
@@ -147,6 +150,10 @@ class Ledger:
         """Gives a measurement its run, carrying on from its totals if it has any."""
         try:
             usage, scope = self.usage(caller.uid), claim.scope
+            # Its checkpoints, and its target's folder, pidfd and sentinel.
+            files = 2 * measurement.kept + 3 * bool(scope.target)
+            held = self._held[claim] = ExitStack()
+            held.enter_context(self.orders.kernel.charged(files, "another measurement"))
             caller.check_quota("events", usage.events + len(claim.events), "count fewer")
             task_counters = len(claim.events) * len(scope.task.threads()) if scope.task else 0
             caller.check_quota("task_counters", usage.task_counters + task_counters, "count fewer")
@@ -180,6 +187,8 @@ class Ledger:
     async def ending(self, measurement: Measurement, run: Run) -> AsyncIterator[None]:
         """Ends a run. The block may give the measurement another, and the outcome is stored."""
         note_escape(measurement)
+        if (scope := run.claim.scope).task and scope.before_exec:
+            measurement.about["scope"]["command"] = scope.task.command_now()
         del self.running[measurement.about["id"]]
         self._close_run(measurement, run)
         if measurement.kept:  # in one batch with its last intervals
@@ -227,18 +236,27 @@ class Ledger:
             with suppress(Error):  # the journal has reported it, and the checkpoints remain
                 await self.journal.flush(durable=True)
 
+    @asynccontextmanager
+    async def at_rest(self, measurement: Measurement) -> AsyncIterator[None]:
+        """For changing a stopped measurement, which no start can replace meanwhile."""
+        async with self._turns[measurement.owner]:
+            await self.settled(measurement)
+            current, name = self.named(*measurement.key), measurement.name
+            if current and current.run:
+                raise Busy(f"{name!r} is running; end it first with `pmcctl stop {name}`")
+            if current is not measurement:
+                raise NotFound(f"{name!r} has just been removed or replaced")
+            yield
+
     async def remove(self, measurement: Measurement) -> None:
-        await self.settled(measurement)
-        if measurement.run:
-            name = measurement.name
-            raise Busy(f"{name!r} is running; end it first with `pmcctl stop {name}`")
-        self._drop(measurement)
-        if measurement.kept:
-            self.journal.forget(measurement.key)
-            self.journal.batch.remove.append(measurement.key)
-            await self.journal.flush(durable=True)
-            while await self.journal.maintain():  # gives the space back
-                pass
+        async with self.at_rest(measurement):
+            self._drop(measurement)
+            if measurement.kept:
+                self.journal.forget(measurement.key)
+                self.journal.batch.remove.append(measurement.key)
+                await self.journal.flush(durable=True)
+        while await self.journal.maintain():  # gives the space back
+            pass
 
     async def _equip(
         self, measurement: Measurement, run: Run, caller: Caller, usage: Usage
@@ -281,6 +299,7 @@ class Ledger:
 
     async def _let_go(self, claim: Claim) -> None:
         await self.counting.call(self.counting.engine.remove, claim)
+        self._held.pop(claim).close()
         if claim.scope.target:
             claim.scope.target.close()
 
@@ -307,22 +326,21 @@ class Ledger:
         self.changed = trio.Event()
 
 
-_ESCAPED = "the process ran a setuid program, which the kernel lets nobody count"
+_ESCAPED = "the process ran a setuid or unreadable program, which the kernel lets nobody count"
 
 
 def note_escape(measurement: Measurement) -> bool:
     """Whether its task is no longer counted. If so, the time since the last look is a gap."""
     run = measurement.run
-    task = run and run.claim.scope.task
-    if not (run and task):
+    if not (run and run.claim.sentinel):
         return False
     if not run.escaped:
         since, run.trusted_until = run.trusted_until, time.time()
-        if not task.looks_unchanged() and task.escaped():
+        if run.claim.sentinel.detached():
             run.escaped = True
             measurement.lose(since, time.time(), _ESCAPED)
     return run.escaped
 
 
 def rate_of(run: Run, period: int) -> float:
-    return max(run.view.accounts, run.task_counters) * 1e9 / period
+    return max(run.view.accounts, run.task_counters, run.view.table_size // 64) * 1e9 / period

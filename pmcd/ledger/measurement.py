@@ -38,6 +38,7 @@ class Run:
     checkpoints: tuple[Checkpoint, ...] = ()  # of a kept one: its totals, and its public ones
     recorder: Recorder | None = None
     trusted_until: float = field(default_factory=time.time)  # its task was last seen counted
+    checkpoint_at: float = 0
     escaped: bool = False
     feeds: dict[object, Feed] = field(default_factory=dict)  # on its cells, by reader
     ended: trio.Event = field(default_factory=trio.Event)

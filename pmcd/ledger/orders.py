@@ -17,6 +17,7 @@ from pmcd.events.event import Event
 from pmcd.events.masks import Masks
 from pmcd.metrics.matching import Bound
 from pmcd.metrics.model import unpack
+from pmcd.metrics.program import inputs_of
 from pmcd.metrics.selection import Bundles, Selector
 from pmcd.metrics.setting import Setting
 from pmcd.protocol.requests import check_interval
@@ -89,6 +90,7 @@ class Orders:
             exclusive=request.get("exclusive", False),
             patient=request.get("patient", False),
             public=scope.kind == "machine" and (coarse or not request.get("private")),
+            related=request.get("related") or [inputs_of(m["program"]) for m in metrics],
             metrics=metrics,
         )
 

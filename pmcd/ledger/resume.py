@@ -98,6 +98,8 @@ async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> N
         claim.threads = tuple(order["threads"])
     else:
         order["salt"] = order.get("salt", 0) + 1
+        if claim.scope.task:  # the old ones covered its children too
+            claim.scope.task.follow_children(order["began"], caller.may_trace)
     await ledger.launch(measurement, caller, claim)
 
 

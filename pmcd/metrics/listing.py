@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pmcd.errors import Denied, SpecError, Unavailable
+from pmcd.events.globs import matcher
 from pmcd.events.tracepoints import is_glob
 from pmcd.metrics.model import EventSet
 from pmcd.metrics.selection import Selector
@@ -54,4 +54,4 @@ def with_unresolved(
 
 def _matches(name: str, pattern: str) -> bool:
     pattern = pattern[1:].lower()
-    return fnmatchcase(name, pattern) if is_glob(pattern) else pattern in name
+    return bool(matcher(pattern)(name)) if is_glob(pattern) else pattern in name

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Event, Kind
 from pmcd.events.files import read_text
+from pmcd.events.globs import matcher
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import Mods, parse_spec
 from pmcd.metrics.model import SCOPES, Conditions
@@ -83,7 +83,7 @@ class Setting:
         return "on" if active else "off"
 
     def _among(self, pmu: Pmu, globs: tuple[str, ...]) -> bool:
-        return any(fnmatchcase(n.lower(), g.lower()) for g in globs for n in self._names(pmu))
+        return any(matcher(g)(n) for g in globs for n in self._names(pmu))
 
     def _names(self, pmu: Pmu) -> Iterator[str]:
         yield from filter(None, (pmu.model.name, pmu.model.whole, pmu.cpuid))

@@ -20,6 +20,7 @@ class Demand(Generic[C]):
     user: int
     ordinary: bool = False
     exact: bool = False
+    ties: tuple[Hashable, ...] = ()  # demands that share one are better off in one turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,7 @@ class _Item(Generic[C]):
     users: set[int] = field(default_factory=set)
     ordinary: bool = True
     exact: bool = False
+    ties: list[Hashable] = field(default_factory=list)
 
 
 def plan(demands: Sequence[Demand[C]], budget: Budget[C]) -> Plan[C]:
@@ -85,6 +87,7 @@ def plan(demands: Sequence[Demand[C]], budget: Budget[C]) -> Plan[C]:
         item.users.add(demand.user)
         item.ordinary &= demand.ordinary
         item.exact |= demand.exact
+        item.ties += demand.ties
     return _Planner(list(items.values()), budget).plan()
 
 
@@ -184,23 +187,47 @@ class _Planner(Generic[C]):
         return turns
 
     def _pack(self, items: list[_Item[C]]) -> list[tuple[list[_Item[C]], float]]:
-        """First fit, by falling duty and size. A turn's duty is its first item's."""
+        """Tied items stay together only if that adds no turn, so nobody pays for it."""
+        duty_of = dict(zip(items, self._duties(items, least_cost=1), strict=True))
+        turns = self._first_fit([[item] for item in items], duty_of)
+        if len(turns) > 1 and len(parties := self._parties(items)) < len(items):
+            return min(self._first_fit(parties, duty_of), turns, key=len)
+        return turns
+
+    def _parties(self, items: list[_Item[C]]) -> list[list[_Item[C]]]:
+        """Joins tied items that fit together. Last come those with many ties, as instructions."""
+        tied: dict[Hashable, list[_Item[C]]] = {}
+        for item in items:
+            for tie in item.ties:
+                tied.setdefault(tie, []).append(item)
+        party_of = {item: [item] for item in items}
+        for own in sorted(tied.values(), key=lambda own: max(len(item.ties) for item in own)):
+            party = list(dict.fromkeys(other for item in own for other in party_of[item]))
+            if len(party) > 1 and self._fit(party):
+                party_of |= dict.fromkeys(party, party)
+        return list({id(party): party for party in party_of.values()}.values())
+
+    def _first_fit(
+        self, parties: list[list[_Item[C]]], duty_of: dict[_Item[C], float]
+    ) -> list[tuple[list[_Item[C]], float]]:
+        """By falling duty and size. A turn's duty is its first party's."""
         ranked = sorted(
-            zip(items, self._duties(items, least_cost=1), strict=True),
-            key=lambda pair: (-round(pair[1], 6), -len(pair[0].bundle)),
+            ((party, max(duty_of[item] for item in party)) for party in parties),
+            key=lambda pair: (-round(pair[1], 6), -sum(len(item.bundle) for item in pair[0])),
         )
         turns: list[tuple[list[_Item[C]], float]] = []
         roomy: list[list[_Item[C]]] = []
         turn_of: dict[C, list[_Item[C]]] = {}
-        for item, duty in ranked:
-            sharing = [turn_of[counter] for counter in item.bundle if counter in turn_of]
+        for party, duty in ranked:
+            counters = members(item.bundle for item in party)
+            sharing = [turn_of[counter] for counter in counters if counter in turn_of]
             tried = (*sharing, *roomy[-TURNS_TRIED:])
-            turn = next((turn for turn in tried if self._fit([*turn, item])), None)
+            turn = next((turn for turn in tried if self._fit([*turn, *party])), None)
             if turn is None:
                 turns.append((turn := [], duty))
                 roomy.append(turn)
-            turn.append(item)
-            turn_of |= dict.fromkeys(item.bundle, turn)
+            turn += party
+            turn_of |= dict.fromkeys(counters, turn)
             if self._room(turn)[0] <= 0:
                 roomy = [other for other in roomy if other is not turn]
         return turns

@@ -127,6 +127,9 @@ static struct pmc_delta take_times(struct pmc_group *group, const struct pmc_rea
 static void credit_member(struct pmc_group *group, struct pmc_member *member, uint64_t value,
                           struct pmc_delta delta)
 {
+    /* A reader that was preempted in the kernel may have newer values than the next sample. */
+    if (member->baselined && !member->cell->level && (int64_t)(value - member->last) < 0)
+        value = member->last;
     delta.count = member->cell->level ? value : value - member->last;
     if (member->baselined && member->cell->group == group)
         cell_credit(member->cell, delta);

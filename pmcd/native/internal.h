@@ -59,6 +59,7 @@ struct pmc_worker {
     _Atomic uint64_t wake_at;  /* when the thread should next run */
     _Atomic uint64_t moved_at; /* when it was rescued; 0 while it is on its own CPU */
     struct pmc_worker *guarded;
+    uint64_t rests_until;
     uint64_t beat_at, beat_aim, beat_lead; /* the last tick forced, the next, how early to wake */
     LIST_HEAD(, pmc_group) groups, rings;
     LIST_HEAD(, pmc_rotor) rotors;

@@ -53,6 +53,8 @@ void kernel_attr(const struct pmc_attr *from, bool disabled, void *to)
     };
     if (from->leads)
         attr.read_format |= PERF_FORMAT_GROUP | PERF_FORMAT_ID;
+    if (from->traces)
+        attr.comm = attr.comm_exec = attr.mmap = attr.task = attr.write_backward = 1;
     if (from->samples) {
         attr.sample_period = RESTING_PERIOD;
         attr.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_READ;

@@ -21,6 +21,7 @@ struct pmc_attr {
     bool exclude_user, exclude_kernel, exclude_hv;
     bool leads;   /* starts disabled, and reads as a group */
     bool samples; /* a leader that can be given a ring */
+    bool traces;  /* records the task's execs, mappings and exit in a ring that runs backwards */
     bool pinned, inherit, on_exec;
 };
 

@@ -123,13 +123,14 @@ static uint64_t gather(struct pmc_ticker *ticker)
             pmc_worker_rescue(s->worker);
             worker_lock(s->worker);
         }
-        uint64_t now = now_ns();
+        /* A worker that is resting after dear reads is not late. */
+        uint64_t now = now_ns(), rest = view->closed ? 0 : s->worker->rests_until;
         struct pmc_group *drained = NULL;
         for (uint32_t i = s->first; i < s->end; i++) {
             struct pmc_cell *cell = view->closed ? NULL : view->accounts[i].cell;
             if (cell && cell->group && cell->group != drained)
                 ring_drain(drained = cell->group, NULL);
-            if (cell && (ticker->due[i] + GRACE <= now || view->accounts[i].total.unborn))
+            if (cell && (max_u64(ticker->due[i], rest) + GRACE <= now || view->accounts[i].total.unborn))
                 cell_sync(cell, now);
             ticker->unborn[i] = view->accounts[i].total.unborn;
             open = min_u64(open, ticker->due[i]);

@@ -12,6 +12,8 @@ enum { MAX_CPUS = 8192, STACK_BYTES = 512 * 1024 };
 #define OVERDUE (30 * MILLISECOND) /* well beyond a fair scheduler's delay */
 #define EXILE (5 * SECOND)
 #define LOCK_PATIENCE (5 * MILLISECOND)
+#define CHEAP (100 * MICROSECOND)
+#define REST 20 /* times as long as a dearer pass took */
 #define BEAT_LEAD (150 * MICROSECOND)
 
 struct pmc_worker *pmc_worker_create(int cpu, int alarm)
@@ -210,7 +212,12 @@ static void *run(void *argument)
     pthread_mutex_lock(&worker->lock);
     while (!worker->stopping) {
         worker->dirty = false;
+        uint64_t began = worker->cpu < 0 ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
         uint64_t due = serve(worker);
+        /* A read walks every thread and child, of which a user can make any number. */
+        uint64_t spent = began ? clock_ns(CLOCK_THREAD_CPUTIME_ID) - began : 0;
+        if (spent > CHEAP)
+            due = max_u64(due, worker->rests_until = now_ns() + REST * spent);
         if (!due || worker->dirty || worker->stopping)
             continue;
         worker->wake_at = due;

@@ -77,6 +77,8 @@ class Connections:
         except Exception:
             log.exception("a connection failed")
         finally:
+            if session:
+                self._service.streams.discard(session)
             wire.socket.close()
             if session and session.attached:
                 with trio.CancelScope(shield=True):
@@ -109,6 +111,8 @@ class Connections:
             session.caller.admit()
             if request.get("public"):  # for this request only
                 session = replace(session, caller=session.caller.as_public())
+            if op in _LAST_REQUESTS:
+                self._service.streams.add(session)
             reply = await HANDLERS[op](session, request)
         except (ProtocolError, Hangup):
             raise

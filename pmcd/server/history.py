@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 
-import trio
-
 from pmcd.access import Caller, Lens
 from pmcd.errors import NotFound, UsageError
 from pmcd.history.model import SECOND, SYSTEM, Gap, Piece, StoredSeries
@@ -24,6 +22,7 @@ _ROUND_STEPS = [
     *(step * _HOUR for step in (1, 2, 3, 6, 12)),
     *(step * _DAY for step in (1, 2, 7, 14, 28, 91, 364)),
 ]
+_MOST_BOUNDARIES = 40_000  # hours in four years
 _LEAST_HOLE = 0.001  # seconds; less between two rows is rounding
 
 Visible = dict[int, tuple[StoredSeries, Lens]]
@@ -62,7 +61,7 @@ def kept_history(session: Session) -> list[Message]:
 
 async def history(session: Session, request: Message) -> Message:
     await session.service.keeper.record_now()
-    visible = await trio.to_thread.run_sync(_find, session, request.get("name"))
+    visible = await session.in_thread(_find, session, request.get("name"))
     since, until = (_nanoseconds(request.get(bound)) for bound in ("since", "until"))
     if since is not None and until is not None and since >= until:
         raise UsageError("--since must be before --until")
@@ -76,19 +75,21 @@ async def history(session: Session, request: Message) -> Message:
             "kept": _span(visible),
         }
     )
-    pieces = session.ledger.journal.store.query(
-        list(visible),
-        since,
-        until,
-        step,
-        total=request.get("total", False),
-        per_cpu=request.get("per_cpu", True) and lens.fresh,
-        boundaries=_boundaries(request.get("offsets", []), step),
+    pieces = await session.in_thread(
+        lambda: session.ledger.journal.store.query(
+            list(visible),
+            since,
+            until,
+            step,
+            total=request.get("total", False),
+            per_cpu=request.get("per_cpu", True) and lens.fresh,
+            boundaries=_boundaries(request.get("offsets", []), step),
+        )
     )
     messages = _messages(pieces, visible, request, since, until)
 
     async def pour() -> None:
-        while message := await trio.to_thread.run_sync(next, messages, None):
+        while message := await session.in_thread(next, messages, None):
             await session.wire.send(message, patient=True)
 
     with closing(pieces):
@@ -155,7 +156,10 @@ def _boundaries(offsets: list[int], step: int | None) -> list[int]:
     boundaries: list[int] = []
     ends = [start for start, _ in zones[1:]] + [zones[-1][0] + 2 * step // SECOND]
     for (start, east), end in zip(zones, ends, strict=True):
-        if not 0 <= start <= end < 9e9 or len(boundaries) + (end - start) * SECOND // step > 10**6:
+        if (
+            not 0 <= start <= end < 9e9
+            or len(boundaries) + (end - start) * SECOND // step > _MOST_BOUNDARIES
+        ):
             raise UsageError("offsets must be pairs of rising Unix seconds and their UTC offsets")
         first = start * SECOND + (-(start + east) * SECOND) % step
         boundaries += range(first, end * SECOND, step)

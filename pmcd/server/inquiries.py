@@ -7,8 +7,6 @@ import os
 import time
 from dataclasses import asdict, astuple
 
-import trio
-
 import pmcd
 from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.events.event import Event
@@ -29,7 +27,7 @@ async def list_events(session: Session, request: Message) -> Message:
             raise orders.kernel.refusal("whole CPUs", 0)
         return orders.countable(caller, event)
 
-    return await trio.to_thread.run_sync(
+    return await session.in_thread(
         lambda: listing(
             orders.catalogue,
             request.get("pattern", ""),
@@ -85,7 +83,7 @@ async def status(session: Session, request: Message) -> Message:
         "pmus": [p for p in engine.summary if sees_all or caller.may_count([p["class"]])],
         "holder": engine.holder,
         "measurements": measurements,
-        "history": await trio.to_thread.run_sync(kept_history, session),
+        "history": await session.in_thread(kept_history, session),
         "retention": {
             **{
                 name: None if math.isinf(age) else age
@@ -130,4 +128,4 @@ async def machine(session: Session, request: Message) -> Message:
             "places": orders.topology.places() | {"pmu": kinds},
         }
 
-    return await trio.to_thread.run_sync(describe)
+    return await session.in_thread(describe)

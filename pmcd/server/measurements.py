@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 
 import trio
 
@@ -14,12 +15,15 @@ from pmcd.protocol.table import HAS_GAP, flags_of, table_size
 from pmcd.scope import Scope
 from pmcd.server.session import Message, Session
 
+_DEAR_READ = 0.001
 _STOPPED_ATTACHED = 16  # unnamed results that a connection can still read
 
 
 async def start(session: Session, request: Message) -> Message:
     if "record" in request and ("name" not in request or request.get("attached")):
         raise UsageError("only a kept measurement can be recorded; give it a name")
+    if request.get("attached") is False and "name" not in request:
+        raise UsageError("a measurement that is not attached needs a name")
     measurement = await session.ledger.start(session.caller, request, session)
     if measurement.holder:
         over = [old for old in session.attached if not old.run][:-_STOPPED_ATTACHED]
@@ -36,7 +40,15 @@ async def read(session: Session, request: Message) -> Message:
     if request.get("fresh"):
         await _await_tick(session, measurement, lens)
     await session.service.keeper.catch_up(measurement)
-    return await _reading(session, measurement, lens, request)
+    rests, uid = session.service.rests, session.caller.uid
+    while rests.get(uid, 0) > time.monotonic():
+        await trio.sleep(max(0, rests[uid] - time.monotonic()))
+    began = time.monotonic()
+    reply = await _reading(session, measurement, lens, request)
+    # Nobody else is answered during a read, so dear ones get at most a fifth of the time.
+    if (spent := time.monotonic() - began) > _DEAR_READ and session.caller.column == "anyone":
+        rests[uid] = time.monotonic() + min(4 * spent, 1)
+    return reply
 
 
 async def stop(session: Session, request: Message) -> Message:
@@ -92,9 +104,10 @@ async def runs(session: Session, request: Message) -> Message:
         raise UsageError("runs can be added only to a stopped measurement of your own")
     if any(len(table) != size for table in tables):
         raise UsageError(f"each run must be a table of {size} bytes, without per-CPU values")
-    measurement.order["runs"] = tables
-    session.ledger.journal.save(measurement, running=False)
-    await session.ledger.journal.flush(durable=True)
+    async with session.ledger.at_rest(measurement):
+        measurement.order["runs"] = tables
+        session.ledger.journal.save(measurement, running=False)
+        await session.ledger.journal.flush(durable=True)
     return {}
 
 

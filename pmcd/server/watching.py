@@ -55,7 +55,8 @@ async def watch(session: Session, request: Message) -> Message:
 async def feed(session: Session, request: Message) -> Message:
     """Hands over shared memory that the C loop fills, for as long as the connection lasts."""
     feeds, counting = session.service.feeds, session.ledger.counting
-    with _admitted(session, request) as (measurement, run, lens, period):
+    room = session.ledger.orders.kernel.charged(3, "shared memory")
+    with _admitted(session, request) as (measurement, run, lens, period), room:
         if not lens.fresh:
             session.caller.check_fresh("a live view of the machine")
         if request.get("totals") and not lens.whole:

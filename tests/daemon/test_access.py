@@ -205,7 +205,10 @@ def test_an_administrator_can_change_cells_and_admit_the_group_alone(daemon):
 
     reload('access.anyone.machine = "fresh"')
     daemon.run("start", "cs", "-C", needs.CPUS[0], user=ALICE)
-    reload("access.anyone.admitted = false")
+    with daemon.popen("watch", "-I", 10, user=ALICE) as watcher:
+        watcher.stdout.readline()
+        reload("access.anyone.admitted = false")
+        assert GROUP in watcher.communicate()[1]
     assert GROUP in daemon.refused("status", user=ALICE)
     daemon.run("status", user=MEMBER)
     reload("access.anyone.admited = true")

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from pmcctl import Busy
+from pmcctl import Busy, OverLimit
 from tests.support import needs
-from tests.support.daemon import eventually
+from tests.support.daemon import PMCD, eventually
 
 pytestmark = [
     needs.machine,
@@ -150,3 +150,20 @@ def test_a_cpu_held_by_a_real_time_task_stalls_nothing(client, words, make_worke
         assert count.state == "estimated"
         for cpu, truth in rounds.items():
             assert abs(count.per_cpu[cpu] - truth) <= max(2 * count.error, 0.2 * truth)
+
+
+def test_a_stop_that_finds_no_descriptor_to_replan_with_harms_nothing(make_daemon, words, worker):
+    limit = 200 + 20 * len(needs.CPUS)
+    checking = ["env", "MALLOC_PERTURB_=165", "prlimit", f"--nofile={limit}:{limit}"]
+    daemon = make_daemon(program=[*checking, *PMCD])
+    client, fillers = daemon.client(), []
+    first, second = client.start(words.specs(6)), client.start(words.specs(12)[6:])
+    with pytest.raises(OverLimit):
+        while True:
+            fillers.append(client.start(["cs"], tid=worker.pid))
+    second.stop()
+    time.sleep(0.3)
+    for filler in fillers:
+        filler.stop()
+    eventually(lambda: client.status()["pmus"][0]["turns"] == 2)
+    assert set(states(first.stop())) == {"estimated"}

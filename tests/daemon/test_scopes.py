@@ -141,3 +141,12 @@ def test_after_a_thousand_cgroups_come_and_go_nothing_is_left(daemon, client, ma
             folder.rmdir()
         eventually(lambda: not any(about["running"] for about in client.status()["measurements"]))
     eventually(lambda: daemon.descriptors() == baseline)
+
+
+@needs.machine
+def test_a_cgroup_whose_path_is_not_text_can_be_kept(daemon, client, make_cgroup):
+    parent = make_cgroup(f"pmc-test-{secrets.token_hex(4)}-\udcff")
+    unit = make_cgroup(f"{parent.name}/pmc-test-{secrets.token_hex(4)}.service")
+    measurement = client.start(["cs"], cgroup=unit.name, name="kept")
+    daemon.restart()
+    assert measurement.snapshot().running

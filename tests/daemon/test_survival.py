@@ -2,9 +2,12 @@
 
 import os
 import random
+import shlex
 import signal
 import subprocess
+import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -131,3 +134,41 @@ def test_standing_measurements_follow_the_configuration(make_daemon, words, work
     assert values(daemon.json("read", "kept"))[0] == 9
     daemon.restart()
     assert values(daemon.json("read", "kept"))[0] == 9
+
+
+def test_a_processs_children_are_still_counted_after_a_restart(daemon, client, words, cleanup):
+    older, younger = (shlex.join(words.command(f"steady {count} 60000")) for count in (2, 1))
+    script = f"{older} & sleep 0.05; echo; read x; {younger} & echo; wait"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    shell = cleanup.enter_context(subprocess.Popen(["sh", "-c", script], **pipes))
+    cleanup.callback(os.killpg, shell.pid, signal.SIGKILL)
+    shell.stdout.readline()
+    measurement = client.start(words.specs(2), name="shell", pid=shell.pid)
+    os.write(shell.stdin.fileno(), b"\n")
+    shell.stdout.readline()
+    daemon.restart()
+    before = measurement.snapshot()
+    eventually(lambda: (measurement.snapshot() - before).events[words.spec()])
+    assert measurement.stop().events[words.spec(1)] == 0  # the older child never was
+
+
+def test_a_refused_start_leaves_no_file(make_daemon):
+    daemon = make_daemon("quotas.root.values_per_second = 1")
+    assert "quota" in daemon.refused("start", "cs", "--record", "10ms")
+    assert list((daemon.state / "running").iterdir()) == []
+
+
+def test_rm_cannot_take_the_history_of_a_start_that_it_races(daemon, client):
+    other = daemon.client()
+
+    def remove():
+        with suppress(Error):
+            other.remove("raced")
+
+    for turn in range(25):
+        remover = threading.Timer(turn / 5000, remove)
+        remover.start()
+        measurement = client.start(["cpu-clock"], name="raced", record=0.001)
+        remover.join()
+        final = measurement.stop()
+        assert list(client.history("raced"))[-1].time == pytest.approx(final.time, abs=1e-5)

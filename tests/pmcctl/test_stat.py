@@ -169,6 +169,18 @@ def test_other_perf_flags_are_refused_with_their_replacement(daemon, flag, inste
 
 
 @needs.root
+def test_an_unreadable_command_is_not_passed_off_as_counted(daemon, words):
+    hidden = daemon.folder / "unreadable"
+    shutil.copy(words.command()[0], hidden)
+    hidden.chmod(0o711)
+    powerless = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all", "env"]
+    command = [*powerless, hidden, hex(words.address), "fault 5000"]
+    (event,) = daemon.json("stat", "-e", "page-faults:u", *command, user=ALICE)["events"]
+    assert event["state"] == "partial"
+    assert "unreadable" in event["reason"]
+
+
+@needs.root
 def test_a_setuid_command_is_not_passed_off_as_counted(daemon):
     program = daemon.folder / "setuid-id"
     shutil.copy(shutil.which("id"), program)
