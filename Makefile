@@ -12,7 +12,7 @@ test: $(VENV)/installed
 	$(BIN)/python -m pytest $(ARGS)
 
 test-vm: $(VENV)/installed
-	$(BIN)/python -m tests.vm arm64 $(ARGS)
+	$(BIN)/python -m tests.vm arm64 --deadline 1200 $(ARGS)
 	$(BIN)/python -m tests.vm ppc64el $(ARGS)
 
 test-sanitizers: $(VENV)/installed
@@ -27,6 +27,7 @@ lint: $(VENV)/installed
 	done
 
 bench: $(VENV)/installed
+	$(BIN)/python -m compileall -q pmcd pmcctl
 	$(BIN)/python -m tests.bench $(ARGS)
 
 clean:
@@ -37,4 +38,5 @@ $(VENV)/installed: pyproject.toml $(NATIVE)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check \
 		--config-settings editable_mode=compat --editable '.[all,test,lint]'
+	$(BIN)/python -m compileall -q pmcd pmcctl
 	touch $@

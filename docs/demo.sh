@@ -4,7 +4,7 @@ set -e
 work='import random; numbers = [random.random() for _ in range(500000)]; numbers.sort()'
 
 show() {
-    printf '\n$ %s\n' "$*"
+    python -c 'import shlex, sys; print("\n$", shlex.join(sys.argv[1:]))' "$@"
     "$@"
 }
 

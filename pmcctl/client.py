@@ -79,7 +79,7 @@ class Client:
         specs: str | Sequence[str],
         *,
         name: str | None = None,
-        cpus: str | Iterable[int] | None = None,
+        cpus: int | str | Iterable[int] | None = None,
         pid: int | None = None,
         tid: int | None = None,
         cgroup: str | os.PathLike[str] | None = None,
@@ -106,6 +106,8 @@ class Client:
             from pmcd.cpulist import parse_cpus
 
             cpus = parse_cpus(cpus)
+        elif isinstance(cpus, int):
+            cpus = [cpus]
         reply = self.request(
             "start",
             **start_fields([specs] if isinstance(specs, str) else list(specs)),

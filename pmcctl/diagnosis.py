@@ -54,7 +54,7 @@ def examine(client: Client) -> Iterator[Finding]:
     yield _other_holders(status)
     yield _paranoid(kernel, status)
     if problem := Tracefs(machine.sysfs).problem():
-        yield Finding("note", "tracepoints", "they cannot be looked up by this user", problem)
+        yield Finding("note", "tracepoints", "their names cannot be looked up", problem)
     if not libpfm.installed():
         missing = "libpfm4 is not installed, so most of the CPU's own event names are unknown"
         yield Finding("note", "native names", missing, "install it: sudo apt install libpfm4")

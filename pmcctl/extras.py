@@ -15,9 +15,10 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        install = f'{sys.executable} -m pip install ".[{extra}]"'
+        package = module.partition(".")[0]
+        install = f"{sys.executable} -m pip install {package}"
         if sys.prefix.startswith(_INSTALLED):
-            install = "sudo deploy/install --extras all"
+            install = "sudo deploy/install --extras all, in pmcd's checkout"
         raise Error(
-            f"this needs {error.name or module}; in pmcd's checkout, run: {install}"
+            f"this needs {error.name or package}, of the extra [{extra}]: {install}"
         ) from None

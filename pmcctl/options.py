@@ -47,7 +47,7 @@ class Parser(argparse.ArgumentParser):
         # Specs may stand on both sides of an option.
         if isinstance(getattr(options, "specs", None), list):
             options.specs += [word for word in unknown if not word.startswith("-")]
-            options.specs += options.metrics or []
+            options.specs += options.events or []
             if not options.specs:
                 self.error("the following arguments are required: SPEC")
             unknown = [word for word in unknown if word.startswith("-")]
@@ -81,18 +81,21 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "-e", "--event", dest="events", action="append", metavar="SPECS", help="events to count"
         )
-        self.add_metric("events")
-
-    def add_metric(self, dest: str) -> None:
         self.add_argument(
-            "--metric", dest=dest, action="append", metavar="NAME=FORMULA", help="derive a value"
+            "--metric",
+            dest="events",
+            action="append",
+            metavar="NAME=FORMULA",
+            help="derive a value",
         )
 
     def add_scope(self) -> None:
         add = self.add_mutually_exclusive_group().add_argument
         add("-C", "--cpu", dest="cpus", metavar="CPUS", help="count these CPUs, like 0-3,8")
-        add("-p", "--pid", type=int, help="count a process, with its threads and new children")
-        add("-t", "--tid", type=int, help="count one thread")
+        add(
+            "-p", "--pid", type=_one_task, help="count a process, with its threads and new children"
+        )
+        add("-t", "--tid", type=_one_task, help="count one thread")
         add("-G", "--cgroup", help="count a cgroup v2 path or a systemd unit")
         # As in perf, it may stand beside -C or -G, which then narrow it.
         self.add_argument("-a", "--all-cpus", action="store_true", help="count the whole machine")
@@ -150,6 +153,13 @@ def positive(text: str) -> int:
     if not (text := text.strip()).isdecimal() or len(text) > 15 or not int(text):
         raise UsageError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+@converting
+def _one_task(text: str) -> int:
+    if len(text.replace(",", " ").split()) > 1:
+        raise UsageError("it takes one task; start a measurement for each, or count their cgroup")
+    return positive(text)
 
 
 def masks_of(options: Options) -> list[str | None]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pmcctl.client import Client
 
 _STATES = ["exact", "estimated", "partial"]
+_LABELS = {"cycles": "ticks of the cycle counter"}  # which is not the event `cycles`
 _EMPTY_TRIES = 101
 
 
@@ -155,10 +156,13 @@ class Regions:
                 )
                 first = ["", ""] if index else [name, text.number(region.calls)]
                 state = tally.state if tally.calls else "not-counted"
-                rows.append([*first, quantity, *map(text.number, values), state])
+                rows.append(
+                    [*first, _LABELS.get(quantity, quantity), *map(text.number, values), state]
+                )
         header = ["region", "calls", "counted", "total", "mean", "minimum", "maximum", "state"]
         cost = ", ".join(
-            f"{text.number(value)} {name}" for name, value in self.empty_cost().items()
+            f"{text.number(value)} {_LABELS.get(name, name)}"
+            for name, value in self.empty_cost().items()
         )
         lines = [*text.table(header, rows, "<><>>>><"), "", f"An empty region counts {cost}."]
         return "\n".join(lines)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 MAX_GAPS = 200
+SUSPENDED = "the machine was suspended"
+_SUSPEND_MARGIN = 3.0  # seconds in which the kernel takes CPUs offline for it, and we reopen them
 
 
 def unix_time(monotonic_ns: int) -> float:
@@ -61,7 +63,15 @@ class GapLog:
             self._open.popitem()[1].end = time.time()
 
     def all(self) -> list[dict[str, Any]]:
+        """The gaps of the CPUs that went offline for a suspend are part of its gap."""
         now = time.time()
-        return [
+        gaps: list[dict[str, Any]] = [
             {"from": gap.start, "to": gap.end or now, "reason": gap.reason} for gap in self._gaps
         ]
+        for suspend in [gap for gap in gaps if gap["reason"] == SUSPENDED]:
+            first, last = suspend["from"] - _SUSPEND_MARGIN, suspend["to"] + _SUSPEND_MARGIN
+            for gap in [g for g in gaps if first < g["from"] and g["to"] < last]:
+                if gap["reason"].endswith("was offline"):
+                    gaps.remove(gap)
+                    suspend["to"] = max(suspend["to"], gap["to"])
+        return gaps

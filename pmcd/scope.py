@@ -24,7 +24,10 @@ class Scope:
     def describe(self) -> dict[str, Any]:
         description: dict[str, Any] = {"kind": self.kind}
         if self.task:
-            description |= {"pid": self.task.asked, "command": self.task.command}
+            description |= {
+                "pid": self.task.asked,
+                "command": "" if self.before_exec else self.task.command,
+            }
         if self.cgroup:
             description["path"] = self.cgroup.path
         if self.isolated:

@@ -36,7 +36,7 @@ def parser() -> Parser:
         "pmcctl explain PM_DTLB_MISS PM_ST_MISS_L1 PM_ITLB_MISS --cpu power9",
     )
     parser.add_argument("specs", nargs="*", metavar="SPEC")
-    parser.add_metric("metrics")
+    parser.add_events()
     parser.add_other_machine()
     parser.add_masks()
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -30,7 +30,7 @@ def parser() -> Parser:
         "pmcctl export prometheus --per socket",
     )
     add = parser.add_argument
-    add("system", choices=["prometheus"], help="what will read them")
+    add("system", choices=["prometheus"], metavar="prometheus", help="what will read them")
     add(
         "names",
         nargs="*",

@@ -18,6 +18,7 @@ from pmcd.errors import UsageError
 from pmcd.units import format_duration
 
 FORMATS = ("table", "csv", "json", "parquet")
+_SUFFIXES = {"csv": "csv", "json": "json", "jsonl": "json", "parquet": "parquet"}
 _USUAL_LINES = 48
 _SPARE_LINES = 6
 
@@ -47,7 +48,9 @@ def parser() -> Parser:
     steps.add_argument("--step", type=duration, metavar="D", help="add up by the clock, like 5min")
     steps.add_argument("--total", action="store_true", help="add up the whole window")
     parser.add_formats()
-    parser.add_argument("--format", type=str.lower, choices=FORMATS, help="default: table")
+    parser.add_argument(
+        "--format", type=str.lower, choices=FORMATS, help="default: by FILE, or table"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="write there")
     return parser
 
@@ -60,6 +63,8 @@ def add_window(parser: Parser) -> None:
 
 
 def run(options: Options) -> int:
+    suffix = os.path.splitext(options.output or "")[1].lower().removeprefix(".")
+    options.format = options.format or _SUFFIXES.get(suffix)
     table = options.format in (None, "table")
     if options.format == "parquet" and not options.output and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal; add -o FILE")
@@ -123,4 +128,4 @@ def _with_progress(history: History, options: Options) -> Iterator[Intervals]:
         kept = f"{format_time(first, 0)} to {format_time(last, 0)} {zone_name(last)}"
         note(f"nothing was recorded in that window; there is history from {kept}")
     elif not rows:
-        note("no interval has been recorded yet")
+        note("it has no whole interval that you can see")

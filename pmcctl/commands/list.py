@@ -24,6 +24,11 @@ _KINDS = {
     "breakpoint": "Breakpoints",
     "tracepoint": "Tracepoints",
 }
+_KIND_WORDS = {  # as `perf list` takes them
+    **dict.fromkeys(("hw", "hardware"), "core"),
+    **dict.fromkeys(("sw", "software"), "software"),
+    **dict.fromkeys(("tracepoint", "tracepoints"), "tracepoint"),
+}
 _NAME_WIDTH = 40
 
 
@@ -34,7 +39,7 @@ def parser() -> Parser:
         "pmcctl list cache\npmcctl list @\npmcctl list 'sched:*'\npmcctl list --cpu amd-zen4",
     )
     add = parser.add_argument
-    add("pattern", nargs="*", metavar="PATTERN", help="text or a glob, in a name or a description")
+    add("pattern", nargs="*", metavar="PATTERN", help="text or a glob; or hw, sw or tracepoint")
     add("--all", action="store_true", help="also what you cannot count, and why")
     parser.add_other_machine()
     parser.add_formats(per=False)
@@ -43,6 +48,8 @@ def parser() -> Parser:
 
 def run(options: Options) -> int:
     pattern = " ".join(options.pattern)
+    kind = _KIND_WORDS.get(pattern.strip().lower())
+    pattern *= not kind
     sets = pattern.strip().startswith("@")
     if options.cpu or options.sysfs or options.event_json:
         from pmcctl.local import catalogue_for
@@ -58,7 +65,8 @@ def run(options: Options) -> int:
             from pmcd.metrics.listing import with_unresolved
 
             reply["events"] = with_unresolved(reply["events"], own, pattern.strip())
-    rows = reply["events"]
+    rows = [row for row in reply["events"] if kind in (None, row[1])]
+    pattern = " ".join(options.pattern)
     if options.format:
         from pmcctl.output.machine_readable import csv_text, json_line
 

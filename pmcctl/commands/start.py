@@ -15,7 +15,7 @@ def parser() -> Parser:
     )
     add = parser.add_argument
     add("specs", nargs="*", metavar="SPEC", help="events, like page-faults:u; see `pmcctl list`")
-    parser.add_metric("metrics")
+    parser.add_events()
     add("--name", default="default", help="what to call it (default: default)")
     parser.add_scope()
     add("--record", type=interval, metavar="INTERVAL", help="keep history, like 10ms or 1min")

@@ -93,13 +93,16 @@ def run(options: Options) -> int:
             runs.append(counting.once())
             if not runs[-1].outcome.ran or runs[-1].outcome.interrupted:
                 break
+        status = next((run.outcome.status for run in runs if run.outcome.status), 0)
+        if len(runs) > 1 and runs[-1].outcome.interrupted:  # it would drag the mean down
+            runs.pop()
         if runs[-1].outcome.ran:
             if options.name and len(runs) > 1:
-                counting.keep_runs()
+                counting.keep_runs(len(runs))
             if not (options.interval and (options.format or options.separator is not None)):
                 out.write(report(runs, options, counting.places))
         out.flush()
-    return int(next((run.outcome.status for run in runs if run.outcome.status), 0))
+    return int(status)
 
 
 class _Counting:
@@ -115,17 +118,24 @@ class _Counting:
     def once(self) -> Run:
         if not self._options.command:
             return self._until_interrupted()
+        if self._options.interval:
+            import pmcctl.output.perf_columns  # now, and not while it counts
+            import pmcctl.watch  # noqa: F401
         self._client.connect()  # a private daemon must not inherit the child's blocked signals
         with Child(self._options.command) as child:
             measurement = self._start(child.pid)
             finish = self._print_intervals(measurement)
             outcome = child.run(lambda: self._finals.append(measurement.stop()))
             finish()
+        if not self._scoped:  # the measurement was open a little longer than it counted
+            table = self._finals[-1].table
+            table.elapsed = min(table.elapsed, round(outcome.elapsed * 1e9))
+            self._finals[-1].data = table.pack()
         return Run(self._select(self._finals[-1]), outcome)
 
-    def keep_runs(self) -> None:
+    def keep_runs(self, count: int) -> None:
         """The daemon has the last run. The totals of the latest that fit a request go with it."""
-        tables = [final.table for final in self._finals]
+        tables = [final.table for final in self._finals[:count]]
         totals = [table.select(range(len(table.sums)), per_cpu=False).pack() for table in tables]
         most = (MAX_REQUEST - 1024) // (len(totals[0]) + 5)
         self._client.request("runs", name=self._options.name, tables=totals[-most:] * bool(most))

@@ -88,7 +88,7 @@ def pmu_line(pmu: dict[str, Any]) -> str:
 
 def _events(about: dict[str, Any], room: int) -> str:
     names = [event["event"] for event in about["events"]]
-    for shown in range(min(len(names), room), 0, -1):
+    for shown in range(max(1, min(len(names), room)), 0, -1):
         line = ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (shown < len(names))
         if len(line) <= room:
             break

@@ -170,9 +170,12 @@ class TableWriter(Writer):
         if unchanged:
             return ""
         self._headings = headings
-        self._widths = [len(self._time(0)), 8, *(max(len(name), 11) for name in headings[2:])]
+        # Columns grow when they must, so only clocks begin wide.
+        least = (max(len(name), 13 if name.endswith("(ns)") else 7) for name in headings[2:])
+        self._widths = [len(self._time(0)), 7, *least]
         self._resize([])
-        return f"# {text.printable(f'{about.owner}/{about.name}')}: {text.scope_text(about)}\n"
+        name = text.printable(f"{about.owner}/{about.name}: ") * (not about.attached)
+        return f"# {name}{text.scope_text(about)}\n"
 
     def _make_template(self, about: About) -> Callable[[tuple[int, ...]], str] | None:
         last, derive = 4 + len(about.events), about.formulas and _deriver(about)

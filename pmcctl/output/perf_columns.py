@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def rows(
     snapshot: Snapshot, places: Places | None, spreads: list[float] | None = None
 ) -> Iterator[list[str]]:
-    """Place, value, unit, event, spread of the runs, running time, coverage, metric, its unit."""
+    """Place, value, unit, event, cgroup, spread, running time, coverage, metric, its unit."""
     about, sums = snapshot.about, snapshot.table.sums
     # As in perf, a metric is on its first event's line, and any more on lines of their own.
     beside: dict[int, list[tuple[str, Mapping[str, float | None]]]] = {}
@@ -38,7 +38,15 @@ def rows(
             spread = [f"{100 * spreads[index]:.2f}%"] if spreads else []
             running = round(sums[index].running * share)
             shown = _value(value, count.unit, bool(about.events[index]["reason"]))
-            cells = [*shown, count.event, *spread, str(running), f"{100 * count.coverage:.2f}"]
+            cgroup = [about.scope["path"]] if "path" in about.scope else []
+            cells = [
+                *shown,
+                count.event,
+                *cgroup,
+                *spread,
+                str(running),
+                f"{100 * count.coverage:.2f}",
+            ]
             for label, found in beside.get(index, [("", {})]):
                 number = found.get(name)
                 yield [*where, *cells, "" if number is None else f"{number:.6g}", label]

@@ -22,8 +22,9 @@ class Places:
         if not kind:
             return None
         if not about.fresh:
+            group = client.status()["caller"]["group"]
             raise Denied(
-                "only root and group pmc may see values per CPU; leave out --per for the total"
+                f"only root and group {group} may see values per CPU; leave out -A or --per"
             )
         if not about.cpus:
             raise UsageError(f"a {about.scope['kind']} has no values per CPU; leave out --per")

@@ -27,7 +27,8 @@ class Run:
         self.outcome = outcome
 
     def times(self) -> dict[str, float | None]:
-        return {name: getattr(self.outcome, name) for name in _TIMES}
+        times = {name: getattr(self.outcome, name) for name in _TIMES}
+        return {name: seconds and round(seconds, 9) for name, seconds in times.items()}
 
 
 def mean_of(snapshots: Sequence[Snapshot]) -> Snapshot:
@@ -54,7 +55,11 @@ def mean_of(snapshots: Sequence[Snapshot]) -> Snapshot:
     table = Table(tables[-1].end, elapsed, sums, per_cpu, cycles)
     mean = Snapshot(last.about, table.pack(), [gap for run in snapshots for gap in run.gaps])
     mean.running = False
-    # Not from the mean counts, which are rounded.
+    # A table holds whole numbers, and a mean need not be one.
+    for index, count in enumerate(mean.counts):
+        known = [v for run in snapshots if (v := run.counts[index].value) is not None]
+        if known and sum(known) % len(known):
+            count.value = sum(known) / len(known)
     mean.metrics[:] = map(average, zip(*(run.metrics for run in snapshots), strict=True))
     return mean
 
@@ -135,7 +140,7 @@ def _lines(
     title = (
         command
         if own
-        else f"{scope}, {mean.seconds:,.3f} s" + f", while running {command}" * bool(command)
+        else f"{scope}, {text.span_text(mean)}" + f", while running {command}" * bool(command)
     )
     yield ""
     yield f"Counts for {title}" + f" (mean of {len(runs)} runs)" * (len(runs) > 1)
@@ -149,7 +154,7 @@ def _lines(
             ]
             for number, run in enumerate(runs, 1)
         ]
-        yield from text.table(["run", "elapsed", *mean.about.names], rows, ">")
+        yield from _in_blocks(["run", "elapsed", *mean.about.names], rows)
         yield ""
     spreads = list(map(_percent, deviations, _values(mean)))
     yield from totals.body(mean, places, spreads=spreads, totals_only=not places)
@@ -157,7 +162,32 @@ def _lines(
     for name, seconds in _mean_times(runs).items():
         if seconds is not None:
             spread = _percent(deviation([run.times()[name] for run in runs]), seconds)
+            spread = spread and f"stddev {spread:>7}"
             yield f"{seconds:14.6f} seconds {name:<8}{spread}".rstrip()
+    yield from _failures(runs)
+
+
+def _in_blocks(header: list[str], rows: list[list[str]]) -> Iterator[str]:
+    """As many tables as it takes to fit the width, each with the first column."""
+    widths = [max(map(len, column)) + 2 for column in zip(header, *rows, strict=True)]
+    first = 1
+    while first < len(header):
+        last = first + 1
+        while last < len(header) and widths[0] + sum(widths[first : last + 1]) <= text.width():
+            last += 1
+        yield from [""] * (first > 1)
+        yield from text.columns([[row[0], *row[first:last]] for row in (header, *rows)], ">")
+        first = last
+
+
+def _failures(runs: Sequence[Run]) -> Iterator[str]:
+    """So that a command that crashed does not pass for a quick one."""
+    statuses = [run.outcome.status for run in runs if run.outcome.status]
+    if statuses:
+        which = f"{len(statuses)} of the {len(runs)} runs" if len(runs) > 1 else "the command"
+        killed = f" (signal {statuses[0] - 128})" * (statuses[0] > 128)
+        yield ""
+        yield f"{which} ended with status {statuses[0]}{killed}"
 
 
 def _percent(spread: float | None, mean: float | None) -> str:

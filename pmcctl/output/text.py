@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from pmcctl.metrics import Metric
-    from pmcctl.snapshot import About, Number
+    from pmcctl.snapshot import About, Number, Snapshot
 
 _UNWATCHED_WIDTH = 100
 
@@ -79,6 +79,10 @@ def trust(count: Count | Metric) -> str:
     )
 
 
+def span_text(snapshot: Snapshot) -> str:
+    return f"{snapshot.seconds:,.3f} s" + " between public ticks" * (not snapshot.about.fresh)
+
+
 def scope_text(about: About | dict[str, Any]) -> str:
     from pmcd.cpulist import format_cpus
 
@@ -96,7 +100,8 @@ def scope_text(about: About | dict[str, Any]) -> str:
         return f"cgroup {printable(scope['path'])}"
     if scope["kind"] == "cpus":
         return where
-    return f"{scope['kind']} {scope['pid']} ({printable(scope['command'])})"
+    command = f" ({printable(scope['command'])})" * bool(scope["command"])
+    return f"{scope['kind']} {scope['pid']}{command}"
 
 
 def columns(rows: Sequence[Sequence[str]], align: str) -> Iterator[str]:

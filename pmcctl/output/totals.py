@@ -60,9 +60,13 @@ def title(snapshot: Snapshot) -> str:
     about = snapshot.about
     state = "running" if snapshot.running else snapshot.ended or "stopped"
     if snapshot.running and not about.fresh:
-        state += f", as of {snapshot.age:.1f} s ago"
+        state += (
+            f", as of {snapshot.age:.1f} s ago"
+            if snapshot.seconds
+            else "; read it again in a second"
+        )
     name = text.printable(f"{about.owner}/{about.name}")
-    return f"{name}: {text.scope_text(about)}, {snapshot.seconds:,.3f} s, {text.printable(state)}"
+    return f"{name}: {text.scope_text(about)}, {text.span_text(snapshot)}, {text.printable(state)}"
 
 
 def notes(snapshot: Snapshot) -> Iterator[str]:
@@ -113,7 +117,15 @@ def _table(
         ]
         for index, (count, cells) in enumerate(zip(snapshot.counts, beside, strict=True))
     ]
-    header = ["event", *headings, "total", "unit", "stddev", "per second", "state"]
+    header = [
+        "event",
+        *headings,
+        "mean" if any(spreads) else "total",
+        "unit",
+        "stddev",
+        "per second",
+        "state",
+    ]
     return list(text.table(header, rows, "<" + ">" * len(headings) + "><>><"))
 
 

@@ -53,6 +53,7 @@ class Engine:
         self._pacer = Pacer(kernel, self.lanes, self._claims)
         self.summary: list[dict[str, Any]] = []  # replaced whole, so any thread may read it
         self.holder: str | None = None
+        self.calm = True  # nothing can starve, come free or come back, so `tend` can wait
 
     def add(self, claim: Claim) -> tuple[View, dict[int, str]]:
         """Counts all of a claim or raises. A patient one's events may be refused singly."""
@@ -261,6 +262,7 @@ class Engine:
     def _summarise(self) -> None:
         self.summary = [self._describe(pool) for pool in self._pools]
         self.holder = self._holds.describe()
+        self.calm = not any(lane.layouts or lane.errors or lane.offline for lane in self.lanes)
 
     def _replan(
         self,

@@ -236,7 +236,8 @@ class Kernel:
             f"the kernel does not let this user count {what} (kernel.perf_event_paranoid is "
             f"{paranoid}). Use sudo, or ask an administrator to run the system's pmcd or "
             f"`sysctl kernel.perf_event_paranoid={level}`"
-            + ("; `pmcctl stat COMMAND` works as it is" if paranoid <= 2 else "")
+            + "; your own commands can be counted in user mode, as in `pmcctl stat ls`"
+            * (paranoid <= 2)
         )
 
     def explain(self, error: OSError, what: str) -> Error:

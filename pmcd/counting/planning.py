@@ -60,7 +60,7 @@ def prove(pool: Pool, lanes: Sequence[Lane]) -> bool:
         tried.add(id(layout.plan))
         sizes = set()
         for together, new in layout.trials():
-            size = (frozenset(c for c in together if not pool.cost(c)), len(together))
+            size = (pool.free_codes(together), len(together))
             if new and size not in sizes and not pool.runs(new, lane.cpu):
                 if pool.learn(together, lane.cpu):
                     return False

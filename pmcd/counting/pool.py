@@ -41,7 +41,7 @@ class Lesson:
 
     counters: Bundle
     cpu: int
-    free: frozenset[Counter]
+    free: frozenset[int | None]  # the codes of those that have a counter of their own
     cost: int
 
 
@@ -78,7 +78,7 @@ class Pool:
         if len(counters) > MANY and self.counters < MANY:
             return False
         if self.lessons and not _past_learning(counters):
-            cost, present = self.cost_of(counters), set(counters)
+            cost, present = self.cost_of(counters), self.free_codes(counters)
             if any(cost >= lesson.cost and lesson.free <= present for lesson in self.lessons):
                 return False
         return self.counters >= MANY or self.opens(counters)
@@ -101,8 +101,9 @@ class Pool:
         """Notes that these do not run together. False if that changes no plan."""
         if _past_learning(counters) or not self.fits(counters):
             return False
-        free = frozenset(counter for counter in counters if not self.cost(counter))
-        self.lessons.append(Lesson(counters, cpu, free, self.cost_of(counters)))
+        self.lessons.append(
+            Lesson(counters, cpu, self.free_codes(counters), self.cost_of(counters))
+        )
         return True
 
     def measure(self, wanted: Sequence[Counter]) -> None:
@@ -130,7 +131,14 @@ class Pool:
         return int(not self._free[counter])
 
     def cost_of(self, counters: Iterable[Counter]) -> int:
-        return sum(map(self.cost, counters))
+        """An event's own counter serves it in one mode only."""
+        own = [counter for counter in counters if not counter.encoding.leader]
+        return len(own) - len(self.free_codes(own))
+
+    def free_codes(self, counters: Iterable[Counter]) -> frozenset[int | None]:
+        return frozenset(
+            c.encoding.code for c in counters if not (self.cost(c) or c.encoding.leader)
+        )
 
     @property
     def usable(self) -> int:

@@ -42,6 +42,7 @@ class View:
         self._entries = ffi.new("struct pmc_entry[]", entries)
         handle = lib.pmc_view_create(self._entries, len(entries), events, len(cpus), public)
         self.handle = ffi.gc(checked(handle), lib.pmc_view_destroy)
+        self.started = time.monotonic_ns()
         self.table_size: int = lib.pmc_view_table_size(handle)
         self._table = ffi.new("uint64_t[]", self.table_size // 8)
         self._bytes = ffi.buffer(self._table)
@@ -82,7 +83,7 @@ class Ticker:
     ) -> None:
         """Intervals end at `origin` plus multiples of `period`; by default, counted from now."""
         self._view = view
-        origin = origin or time.monotonic_ns()
+        origin = origin or (view.started if from_start else time.monotonic_ns())
         if period <= MAX_RING_PERIOD and view.cpus:  # rings tick on multiples of their period
             origin += period // 2 if from_start else period
             origin -= origin % period

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import secrets
 import time
 from typing import Any
@@ -28,7 +29,13 @@ def new_measurement(
         "scope": scope.describe(),
         "cpus": [],
         "events": [
-            {"event": e.name, "spec": e.spec, "unit": e.unit, "scale": e.scale, "level": e.level}
+            {
+                "event": _label(e.name),
+                "spec": e.spec,
+                "unit": e.unit,
+                "scale": e.scale,
+                "level": e.level,
+            }
             for e in claim.events
         ],
         "metrics": claim.metrics,
@@ -59,6 +66,12 @@ def new_measurement(
         "lapses": now + caller.rights.reserve if reserved else math.inf,
     }
     return Measurement(caller.uid, about, [classes_of(e) for e in claim.events], order, kept)
+
+
+def _label(name: str) -> str:
+    """perf's term `name=` says what to call the event."""
+    given = re.search(r"[/,]name=['\"]?([^,/'\"]+)", name)
+    return given[1] if given else name
 
 
 def carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> None:

@@ -10,10 +10,12 @@ from contextlib import suppress
 import trio
 
 from pmcd.errors import Error
+from pmcd.gaps import SUSPENDED
 from pmcd.ledger.ledger import Ledger, note_escape
 from pmcd.ledger.measurement import Measurement, Run
 from pmcd.ledger.resume import relaunch
 
+_CALM_TEND_EVERY = 5  # ticks; a fault shows at any reading in between
 _MAINTAIN_EVERY = 10  # ticks
 _SAVE_EVERY = 300  # ticks; checkpoints cover the time between, unless the machine goes down
 _CHECKPOINT_REST = 1000  # times as long as the last took: a process can have any number of threads
@@ -126,7 +128,8 @@ class Keeper:
         await self._maintain()
         while True:
             await self.next_tick()
-            await ledger.counting.call(ledger.counting.engine.tend)
+            if not ledger.counting.engine.calm or self._ticks % _CALM_TEND_EVERY == 0:
+                await ledger.counting.call(ledger.counting.engine.tend)
             for measurement in [
                 m for m in ledger.running.values() if m.run and m.run.claim.outdated
             ]:
@@ -149,7 +152,7 @@ class Keeper:
             for measurement in self._ledger.running.values():
                 start = max(now - (asleep - self._asleep), measurement.about["started"])
                 if start < now - _LEAST_SUSPEND:
-                    measurement.lose(start, now, "the machine was suspended")
+                    measurement.lose(start, now, SUSPENDED)
             self._asleep = asleep
 
     async def _attend_all(self) -> None:

@@ -100,8 +100,15 @@ class Ledger:
         if "id" in request:
             raise NotFound("the measurement has been removed or replaced, or ended with its daemon")
         own = sorted(self._by_owner[caller.uid])
-        hint = f"yours are {', '.join(own[:8])}" if own else "start one: pmcctl start page-faults"
+        hint = f"yours are {', '.join(own[:8])}" if own else "`pmcctl start` begins one"
         raise NotFound(f"there is no measurement {text.strip()!r} that you can read; {hint}")
+
+    def not_running(self, caller: Caller, name: str) -> NotFound:
+        own = [m.name for m in self._by_owner[caller.uid].values() if m.run and not m.holder]
+        others = f". Yours that are: {', '.join(own[:8])}" * bool(own)
+        return NotFound(
+            f"{name!r} is not running; `pmcctl read {name}` shows its final values{others}"
+        )
 
     async def start(
         self, caller: Caller, request: dict[str, Any], holder: object = None

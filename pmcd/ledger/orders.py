@@ -129,7 +129,7 @@ class Orders:
 
     def _scope(self, caller: Caller, request: dict[str, Any]) -> Scope:
         if sum(name in request for name in _SCOPES) > 1:
-            raise UsageError("give only one of -C, -p, -t and -G")
+            raise UsageError("give only one scope: CPUs, a process, a thread or a cgroup")
         if request.get("exec") and "pid" not in request:
             raise UsageError("exec needs a pid")
         if "pid" in request or "tid" in request:

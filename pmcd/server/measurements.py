@@ -9,7 +9,7 @@ import trio
 
 from pmcd.access import Lens
 from pmcd.counting.claim import Claim
-from pmcd.errors import NotFound, UsageError
+from pmcd.errors import UsageError
 from pmcd.ledger.measurement import Measurement
 from pmcd.protocol.table import HAS_GAP, flags_of, table_size
 from pmcd.scope import Scope
@@ -57,8 +57,7 @@ async def stop(session: Session, request: Message) -> Message:
     measurement, lens = session.ledger.find(session.caller, request)
     session.caller.check_control(measurement.owner, measurement.label)
     if measurement.stopped and "id" not in request:
-        name = request.get("name", measurement.name).strip()
-        raise NotFound(f"{name!r} is not running; `pmcctl read {name}` shows its final values")
+        raise session.ledger.not_running(session.caller, request.get("name", measurement.name))
     await _await_tick(session, measurement, lens)
     return await _stop(session, measurement, lens, request)
 

@@ -12,7 +12,7 @@ import trio
 from pmcd.access import Lens
 from pmcd.counting.feed import Feed
 from pmcd.counting.view import Ticker
-from pmcd.errors import Denied, NotFound, UsageError
+from pmcd.errors import Denied, UsageError
 from pmcd.ledger.ledger import rate_of
 from pmcd.ledger.measurement import Measurement, Run
 from pmcd.ledger.orders import period_for
@@ -33,8 +33,8 @@ def _admitted(session: Session, request: Message) -> Iterator[tuple[Measurement,
         raise UsageError(f"count must be at least 1, and latency from 0 to {MAX_LATENCY:g} s")
     run = measurement.run
     if not run:
-        name = request.get("name", measurement.name)
-        raise NotFound(f"{name!r} is not running; `pmcctl read {name}` shows its final values")
+        own = measurement.owner == caller.uid
+        raise ledger.not_running(caller, measurement.name if own else measurement.label)
     rate = rate_of(run, period) * lens.fresh
     wanted = ledger.usage(caller.uid).values_per_second + rate
     caller.check_quota("values_per_second", wanted, "choose a longer interval")

@@ -78,7 +78,7 @@ def test_the_first_column_gets_totals_at_whole_seconds_that_hold_all_its_work(da
     assert all(later - earlier > 0.5 for earlier, later in pairwise(times))
     assert "age" in readings[0]
     assert "per_cpu" not in readings[0]["events"][0]
-    assert "group pmc" in daemon.refused("stop", "--per", "cpu", user=ALICE)
+    assert "group 61000" in daemon.refused("stop", "--per", "cpu", user=ALICE)
     assert "per_cpu" in daemon.json("read", f"{ALICE.uid}/default")["events"][0]
     assert daemon.json("stop", user=ALICE)["seconds"] > 0.5
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pmcctl import NotFound, UsageError
+from pmcctl import NotFound, OverLimit, UsageError
 from pmcd.targets import _cgroup_root
 from tests.support import needs
 from tests.support.daemon import eventually
@@ -150,3 +150,14 @@ def test_a_cgroup_whose_path_is_not_text_can_be_kept(daemon, client, make_cgroup
     measurement = client.start(["cs"], cgroup=unit.name, name="kept")
     daemon.restart()
     assert measurement.snapshot().running
+
+
+@needs.machine
+def test_the_number_of_counted_cgroups_is_capped(client, make_cgroup):
+    parent = make_cgroup()
+    *folders, extra = (make_cgroup(f"{parent.name}/{number}") for number in range(501))
+    for folder in folders:
+        client.start(["cs"], cgroup=folder)
+    with pytest.raises(OverLimit, match="500 cgroups"):
+        client.start(["cs"], cgroup=extra)
+    assert client.start(["faults"], cgroup=folders[0]).snapshot().running

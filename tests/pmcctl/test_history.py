@@ -97,7 +97,7 @@ def test_the_first_column_sees_history_only_at_public_ticks(daemon, words, inter
     assert all(row["seconds"] > 0.5 and "per_cpu" not in row["events"][0] for row in rows)
     assert total(rows) == values(daemon.json("read", "root/r", user=ALICE))[0]
     assert "group 61000" in daemon.refused("history", "root/r", "--step", "100ms", user=ALICE)
-    assert "group pmc" in daemon.refused("history", "root/r", "--per", "cpu", user=ALICE)
+    assert "group 61000" in daemon.refused("history", "root/r", "--per", "cpu", user=ALICE)
     assert "no history" in daemon.refused("history", "root/secret", user=MEMBER)
     assert "secret" not in daemon.run("status", user=ALICE).stdout
     assert (

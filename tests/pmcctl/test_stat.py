@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shlex
 import shutil
 import signal
 import statistics
@@ -191,3 +192,29 @@ def test_a_setuid_command_is_not_passed_off_as_counted(daemon):
     (event,) = json.loads(result.stderr)["events"]
     assert event["state"] != "exact"
     assert "setuid" in event["reason"]
+
+
+def test_a_mean_is_not_rounded_and_failed_runs_are_named(daemon, words, tmp_path):
+    work = shlex.join(words.command("fault 1"))
+    script = f"test -e {tmp_path}/x && exit 3; touch {tmp_path}/x; exec {work}"
+    result = daemon.json("stat", "-r", 7, "-e", "faults:u", "sh", "-c", script, status=3)
+    assert values(result) == [pytest.approx(statistics.mean(values(r)[0] for r in result["runs"]))]
+    assert "2 of the 2 runs ended with status 1" in daemon.refused("stat", "-r2", "false")
+
+
+def test_an_interrupted_run_is_left_out_of_the_mean(daemon, tmp_path):
+    script = (
+        f"echo >> {tmp_path}/n; test $(wc -l < {tmp_path}/n) -lt 3 || {{ echo; exec sleep 60; }}"
+    )
+    with daemon.popen("stat", "-j", "-r", 5, "sh", "-c", script) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert len(json.loads(process.communicate()[1])["runs"]) == 2
+
+
+def test_tables_fit_a_narrow_terminal(daemon):
+    lines = daemon.run(
+        "stat", "-r2", "--name", "a-rather-long-name-" * 3, "true", env={"COLUMNS": "80"}
+    )
+    assert max(len(line) for line in lines.stderr.splitlines() if "counted" not in line) <= 80
+    assert "a-rather-long" in daemon.run("status", env={"COLUMNS": "80"}).stdout

@@ -1,7 +1,9 @@
 """The real daemon and client on the kernel's real Arm PMU driver."""
 
 import os
+import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -232,3 +234,39 @@ def test_a_step_of_the_wall_clock_changes_no_count_or_rate(client):
     rows = list(client.history("stepped"))
     assert sum(row.events["cpu-clock"] for row in rows) == final.events["cpu-clock"]
     assert max(row.seconds for row in rows) < 60
+
+
+SLEEPY = """
+import os, sys, time
+from pmcd.main import main
+slept, real = sys.argv.pop(1), time.clock_gettime
+time.clock_gettime = lambda c: real(c) + 600 * (c == time.CLOCK_BOOTTIME and os.path.exists(slept))
+sys.exit(main())
+"""
+
+
+def test_a_suspend_gives_one_gap_and_no_burst(make_daemon, tmp_path):
+    """QEMU's own suspend stops no clock. So this does what the kernel does in one: it freezes
+    the daemon, takes a CPU offline and back, and moves on every clock but the monotonic."""
+    daemon = make_daemon(program=[sys.executable, "-c", SLEEPY, tmp_path / "slept"])
+    client, online = daemon.client(), Path("/sys/devices/system/cpu/cpu1/online")
+    measurement = client.start(["cpu-clock"], name="slept", record=0.1)
+    time.sleep(1)
+    daemon.process.send_signal(signal.SIGSTOP)
+    online.write_text("0")
+    time.clock_settime(time.CLOCK_REALTIME, time.time() + 600)
+    (tmp_path / "slept").touch()
+    online.write_text("1")
+    daemon.process.send_signal(signal.SIGCONT)
+    time.sleep(2)
+    final = measurement.stop()
+    (gap,) = final.gaps
+    assert (gap["reason"], final.counts[0].state) == ("the machine was suspended", "partial")
+    rows = list(client.history("slept"))
+    assert final.seconds < 60
+    assert sum(row.seconds for row in rows if row.counts[0].value is None) == pytest.approx(
+        600, abs=3
+    )
+    counted = [row for row in rows if row.counts[0].value is not None]
+    assert sum(row.events["cpu-clock"] for row in counted) == final.events["cpu-clock"]
+    assert all(row.events["cpu-clock"] <= 2.2e9 * row.seconds + 10**6 for row in counted)
