@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import struct
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from pmcctl.feed import Feed
@@ -36,12 +35,7 @@ class Live:
     def __enter__(self) -> Live:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:

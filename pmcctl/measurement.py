@@ -6,8 +6,6 @@ from pmcctl.snapshot import About, Snapshot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import TracebackType
-
     from pmcctl.client import Client
     from pmcctl.live import Live
     from pmcctl.watch import Watch
@@ -24,12 +22,7 @@ class Measurement:
     def __enter__(self) -> Measurement:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.stop()
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import resource
 import threading
@@ -77,12 +78,19 @@ def checked(result: Any) -> Any:
     return result
 
 
+def _make_room(descriptors: int) -> None:
+    """Once a process has threads, each doubling of its table waits out an RCU grace period."""
+    with open(os.devnull) as file:
+        os.close(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, descriptors - 1))
+
+
 class Kernel:
     def __init__(self, procfs: Path = Path("/proc"), heirlooms: Heirlooms | None = None) -> None:
         self.heirlooms = heirlooms or Heirlooms()
         self._procfs = procfs
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        _make_room(min(hard, 2**14))
         self.limit = hard - min(hard // 4, 4096)  # the rest is for connections and files
         self.counts_tasks = self.counts_kernel_mode = self.counts_cpus = False
         self._open: dict[int, tuple[Encoding, Place]] = {}

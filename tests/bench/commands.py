@@ -1,6 +1,9 @@
 """Whole commands, beside the interpreter's own start-up or beside perf."""
 
+import subprocess
 import sys
+import time
+from contextlib import closing
 
 from tests.bench.harness import EIGHT, PMCCTL, daemon_for_bench, interleaved, whole_process, within
 from tests.support.work import Words, Worker
@@ -25,17 +28,23 @@ def commands():
     yield within("`pmcctl list`", times["list"], times["perf list"], "`perf list`", 2)
 
 
+def _until_output(command, daemon):
+    def measure():
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        started = time.perf_counter()
+        with subprocess.Popen(command, env=daemon.environment, **pipes) as process:
+            assert process.stdout.readline()
+            return time.perf_counter() - started
+
+    return measure
+
+
 def many_threads():
-    worker = Worker(Words())
-    worker.do("park 1000")
-    words = ["stat", "-e", ",".join(EIGHT), "-p", str(worker.pid), "true"]
-    with daemon_for_bench() as daemon:
-        times = interleaved(
-            {
-                "ours": whole_process([PMCCTL, *words], daemon),
-                "perf": whole_process(["perf", *words]),
-            },
-            9,
-        )
-    worker.close()
-    yield within("`stat -p` of 1,000 threads, 8 events", times["ours"], times["perf"], "perf", 1)
+    words = ["stat", "-e", ",".join(EIGHT), "-p"]
+    with daemon_for_bench() as daemon, closing(Worker(Words())) as worker:
+        worker.do("park 1000")
+        ours, perf = ([name, *words, str(worker.pid), "echo"] for name in (PMCCTL, "perf"))
+        for name, how, target in (("starts", _until_output, 1), ("ends", whole_process, None)):
+            times = interleaved({"ours": how(ours, daemon), "perf": how(perf, daemon)}, 15)
+            measure = f"`stat -p` of 1,000 threads, 8 events, until it {name}"
+            yield within(measure, times["ours"], times["perf"], "perf", target)
