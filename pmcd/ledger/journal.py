@@ -16,7 +16,7 @@ from pmcd.history.store import Batch, Store
 from pmcd.ledger.bridge import anchored
 from pmcd.ledger.checkpoint import Checkpoint, newest
 from pmcd.ledger.measurement import Measurement
-from pmcd.ledger.recorder import mend
+from pmcd.ledger.mend import mend
 from pmcd.protocol.table import split, table_size
 
 log = logging.getLogger(__name__)

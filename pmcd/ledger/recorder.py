@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from typing import Any
 
 from pmcd.counting.pools import UNLIMITED
@@ -16,7 +15,7 @@ from pmcd.counting.view import Ticker
 from pmcd.history.model import SECOND
 from pmcd.history.store import Batch, Series, Store
 from pmcd.ledger.measurement import Measurement, Run
-from pmcd.protocol.table import Sum, Table
+from pmcd.protocol.table import Table
 
 
 class _Track:
@@ -148,24 +147,3 @@ class Recorder:
         if self._public and measurement.public:
             self._public.cut(measurement.public, batch)
         batch.ended.extend(series for chain in self.chains.values() for series in chain["series"])
-
-
-def mend(measurement: Measurement, chains: dict[str, Any], store: Store, batch: Batch) -> None:
-    """After a crash, brings a recording and its total back in line with each other. Blocks."""
-    levels = measurement.levels
-    for name, chain in chains.items():
-        total = measurement.public if name == "public" else measurement.table(measurement.final)
-        assert total
-        parts: Iterable[Table] = filter(None, map(store.recorded, chain["series"]))
-        recorded = reduce(lambda a, b: a.then(b, levels), parts, measurement.table(chain["start"]))
-        if recorded.elapsed > total.elapsed:  # the machine went down before the checkpoint was out
-            if name == "public":
-                measurement.public = recorded
-            else:
-                measurement.final = recorded.pack()
-        elif recorded.elapsed < total.elapsed and not chain.get("holed"):
-            rest = total.since(recorded, levels, lossless=True)
-            # The store rounds times.
-            rest.sums = [Sum(*(max(0, part) for part in sum_)) for sum_ in rest.sums]
-            append(batch, chain["series"][-1], rest.pack())
-        batch.ended.extend(chain["series"])

@@ -143,5 +143,5 @@ class Table:
                 span = span._replace(value=value)
             sums.append(span._replace(unseen=min(now.unseen, span.off)))
             per_cpu += values
-        elapsed, cycles = self.elapsed - earlier.elapsed, self.cycles - earlier.cycles
+        elapsed, cycles = self.elapsed - earlier.elapsed, max(0, self.cycles - earlier.cycles)
         return Table(self.end, elapsed, sums, per_cpu, cycles)

@@ -35,7 +35,7 @@ def _bursty(words):
 
 def size():
     """The two intervals run side by side, each in a daemon of its own."""
-    plans = {10: 60, 1000: 300}  # milliseconds, and for how many seconds
+    plans = {10: 60, 1000: 900}  # milliseconds, and for how many seconds
     with (
         daemon_for_bench() as fast,
         daemon_for_bench() as slow,

@@ -3,6 +3,7 @@
 import os
 import random
 import shlex
+import shutil
 import signal
 import subprocess
 import threading
@@ -93,6 +94,25 @@ def test_kills_at_random_moments_leave_the_store_whole(daemon, words, worker):
         final, rows = client.stop(name), list(client.history(name))
         for event, value in final.events.items():
             assert sum(row.events[event] or 0 for row in rows) == value
+
+
+def test_a_recording_that_is_ahead_of_its_checkpoint_carries_on(daemon, words, worker, tmp_path):
+    client = daemon.client()
+    measurement = client.start([words.spec(), "cs"], name="m", record=0.01)
+    time.sleep(4)
+    seen = measurement.snapshot()
+    shutil.copytree(daemon.state / "running", tmp_path / "old")
+    worker.do("write 0 30")
+    time.sleep(0.1)
+    list(client.history("m"))
+    daemon.process.kill()
+    daemon.process.wait()
+    shutil.copytree(tmp_path / "old", daemon.state / "running", dirs_exist_ok=True)
+    daemon.start()
+    time.sleep(2.2)
+    final = client.stop("m")
+    assert final.events[words.spec()] == 30 and final.cycles > seen.cycles
+    assert sum(row.events[words.spec()] or 0 for row in client.history("m")) == 30
 
 
 @needs.root
