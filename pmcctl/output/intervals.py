@@ -83,7 +83,7 @@ class Writer(ABC):
         sample = Snapshot(about, Table(_MARKER * 1000, _MARKER, sums, per_cpu).pack())
 
         @lru_cache(maxsize=64)
-        def made(*kinds: type) -> tuple[str, Callable[[tuple[object, ...]], object]]:
+        def made(*kinds: type) -> tuple[bytes, Callable[[tuple[object, ...]], object]]:
             """There is a template for each pattern of metrics with and without a value."""
             for index, (formula, kind) in enumerate(zip(about.formulas, kinds, strict=True)):
                 marker = per_cpu.stop + index if kind is float else None
@@ -92,19 +92,20 @@ class Writer(ABC):
 
             def hole(match: re.Match[str]) -> str:
                 holes.append(int(match[1]) if match[1] else -1 if match[2] == "7391846.205" else -2)
-                return "%d" if 0 <= holes[-1] < per_cpu.stop - _MARKER else "%s"
+                return "%d" if 0 <= holes[-1] < per_cpu.stop - _MARKER else "%r"
 
-            return _MARKERS.sub(hole, self._general(sample).replace("%", "%%")), itemgetter(*holes)
+            template = _MARKERS.sub(hole, self._general(sample).replace("%", "%%"))
+            return template.encode(), itemgetter(*holes)  # bytes are filled in much faster
 
         if not about.formulas:
             plain, take = made()
-            return lambda row: plain % take((*row, repr(row[0] / 10**9), repr(row[1] / 10**9)))
+            return lambda row: (plain % take((*row, row[0] / 10**9, row[1] / 10**9))).decode()
         derive = _deriver(about)
 
         def row_text(row: tuple[int, ...]) -> str:
             values = derive(row)
             template, pick = made(*map(type, values))
-            return template % pick((*row, *values, repr(row[0] / 10**9), repr(row[1] / 10**9)))
+            return (template % pick((*row, *values, row[0] / 10**9, row[1] / 10**9))).decode()
 
         return row_text
 

@@ -72,12 +72,22 @@ class Keeper:
         while True:
             while not ledger.running:
                 await ledger.changed.wait()
+            if self._unhurried():
+                with trio.move_on_after(_CALM_TEND_EVERY - 1):
+                    await ledger.changed.wait()
             await trio.sleep(1 - time.time() % 1)
             # Stepping the wall clock must not bring two ticks close together.
             while time.monotonic() - last <= 0.5:
                 await trio.sleep(1 - time.time() % 1)
             last = time.monotonic()
             self._tick()
+
+    def _unhurried(self) -> bool:
+        """Whether all that runs is private watches of CPUs, for which a tick has only upkeep."""
+        return self._ledger.counting.engine.calm and not any(
+            m.public or m.kept or m.about["scope"]["kind"] not in ("machine", "cpus")
+            for m in self._ledger.running.values()
+        )
 
     def _tick(self) -> None:
         ledger = self._ledger
@@ -128,7 +138,8 @@ class Keeper:
         await self._maintain()
         while True:
             await self.next_tick()
-            if not ledger.counting.engine.calm or self._ticks % _CALM_TEND_EVERY == 0:
+            due = self._ticks % _CALM_TEND_EVERY == 0 or self._unhurried()
+            if due or not ledger.counting.engine.calm:
                 await ledger.counting.call(ledger.counting.engine.tend)
             for measurement in [
                 m for m in ledger.running.values() if m.run and m.run.claim.outdated

@@ -56,19 +56,24 @@ def tick_cost():
                 "watch": _cost([_watch(events, "-I", "10")], daemon),
                 "start --record": _recording(client, events),
             }
+            group = "{" + ",".join(["cpu-clock", *events]) + "}:S"
+            ring = ["perf", "record", "-aBN", "-m1024", "-c10000000", "-e", group, "-o", os.devnull]
             # A counter that stays open spares each rival the slow last close of a tracepoint.
             holding = ["perf", "stat", "-o", os.devnull, "-e", ",".join(events), "cat"]
             perfs = {
                 name: _cost([c]) for name, c in perf_modes(events, 10, f"{folder}/out").items()
             }
             with subprocess.Popen(holding, stdin=subprocess.PIPE):
-                costs = interleaved({"nothing": taken_from_busy_cpus, **ours, **perfs})
+                floors = {"nothing": taken_from_busy_cpus, "ring": _cost([ring], settle=1.5)}
+                costs = interleaved(floors | ours | perfs)
             per_tick = {name: (cost - costs["nothing"]) / 100 for name, cost in costs.items()}
             peer = min(perfs, key=per_tick.get)
             for name in ours:
                 measure = f"A tick at 100 Hz, {len(events)} events, `{name}`"
                 goal = 2 if "record" in name else target
                 yield cheaper(measure, per_tick[name], per_tick[peer], f"`{peer}`", goal)
+            measure = f"The floor for {len(events)} events: kernel ticks into a ring that none reads"
+            yield cheaper(measure, per_tick["ring"], per_tick[peer], f"`{peer}`")
 
 
 def _jitter(times):
