@@ -72,7 +72,7 @@ def tick_cost():
                 measure = f"A tick at 100 Hz, {len(events)} events, `{name}`"
                 goal = 2 if "record" in name else target
                 yield cheaper(measure, per_tick[name], per_tick[peer], f"`{peer}`", goal)
-            measure = f"The floor for {len(events)} events: kernel ticks into a ring that none reads"
+            measure = f"The floor for {len(events)} events: kernel ticks that nobody reads"
             yield cheaper(measure, per_tick["ring"], per_tick[peer], f"`{peer}`")
 
 
