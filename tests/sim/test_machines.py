@@ -147,8 +147,10 @@ def test_likwid_totals_stay_exact_past_2_to_the_53_and_sums_past_2_to_the_64(mak
 def test_a_late_measurement_is_right_when_the_kernels_count_wraps(rig):
     machine, (event,) = rig.machine, raw(1)
     machine.set_speed(0)
-    with rig.root.start(event.spec):
-        machine.add(event, 2**64 - 10, 0)
+    with rig.root.start(event.spec) as early:
+        for _ in range(3):  # a single step of half the range or more would be one backwards
+            machine.add(event, (2**64 - 10) // 3, 0)
+            early.snapshot()
         late = rig.root.start(event.spec)
     machine.add(event, 25, 0)
     assert late.stop().counts[0].per_cpu == {0: 25, 1: 0}
