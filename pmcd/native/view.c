@@ -88,10 +88,22 @@ void pmc_view_destroy(struct pmc_view *view)
     release(view);
 }
 
+/* On a large machine, a read mostly waits for memory. */
+static void prefetch(const struct pmc_account *account)
+{
+    enum { LINE = 64 };
+    for (size_t at = 0; at < sizeof *account->cell; at += LINE)
+        __builtin_prefetch((const char *)account->cell + at, 1);
+    for (size_t at = 0; account->estimator && at < sizeof *account->estimator; at += LINE)
+        __builtin_prefetch((const char *)account->estimator + at, 1);
+}
+
 void section_capture(struct pmc_section *section, uint64_t since, struct pmc_total *totals)
 {
     struct pmc_account *accounts = section->view->accounts;
     for (uint32_t i = section->first; i < section->end; i++) {
+        if (i + 4 < section->end)
+            prefetch(&accounts[i + 4]);
         cell_sync(accounts[i].cell, since);
         totals[i] = account_total(&accounts[i]);
     }
