@@ -231,7 +231,8 @@ def test_the_watchdog_replaces_a_hung_daemon(client, words, worker):
     time.sleep(65)  # longer than WatchdogSec; idle time is cheap here
     assert show("MainPID") == pid
     with service.drop_in("TimeoutAbortSec=1s"):  # a stopped process cannot take SIGABRT
-        client.start(words.spec(), name="hung", record=0.01)
+        # Too slow for a ring, which a minute untended can throttle into a gap.
+        client.start(words.spec(), name="hung", record=0.1)
         os.kill(int(pid), signal.SIGSTOP)  # before its first checkpoint, most likely
         worker.do(f"write 0 {WRITES}")
         eventually(lambda: time.sleep(10) or show("MainPID") not in (pid, "0"), 300)
