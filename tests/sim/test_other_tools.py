@@ -79,7 +79,8 @@ def test_rezolus_with_one_counter_free_starvation_is_reported_then_recovers(rig)
     machine.hold(3)
     eventually(lambda: rig.pmu()["usable"] == 1)
     assert "other tools" in rig.pmu()["crowding"]
-    steady_span(tally.measurement)  # a starved event's gap lasts until its next slice
+    # A starved event's gap lasts until its next slice.
+    eventually(lambda: all(c.state == "estimated" for c in steady_span(tally.measurement).counts))
     assert_near_truth(machine, steady_span(tally.measurement, 0.1), tally.events)
     assert "exact" not in tally.states()
     assert tally.last.gaps or set(tally.states()) == {"estimated"}
