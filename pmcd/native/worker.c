@@ -40,14 +40,14 @@ struct pmc_worker *pmc_worker_create(int cpu, int alarm)
 
 static void exile(struct pmc_worker *worker)
 {
-    if (worker->cpu < 0 || !worker->started || worker->moved_at)
+    if (worker->cpu < 0 || !worker->started)
         return;
+    worker->moved_at = now_ns(); /* first, or the thread could run at once and go back */
     /* Its own CPU is left out first, or the scheduler would let it wait there. */
     uint64_t words[SET_SIZE / 8];
     cpu_set_t *elsewhere = memcpy(words, worker->anywhere, SET_SIZE);
     CPU_CLR_S((size_t)worker->cpu, SET_SIZE, elsewhere);
     pthread_setaffinity_np(worker->thread, SET_SIZE, elsewhere);
-    worker->moved_at = now_ns();
 }
 
 void pmc_worker_destroy(struct pmc_worker *worker)
@@ -67,7 +67,8 @@ void pmc_worker_destroy(struct pmc_worker *worker)
 
 void pmc_worker_rescue(struct pmc_worker *worker)
 {
-    if (excess(now_ns(), worker->wake_at) > OVERDUE)
+    /* Again if need be: it may have been on its way home at the last rescue. */
+    if (excess(now_ns(), max_u64(worker->wake_at, worker->moved_at)) > OVERDUE)
         exile(worker);
 }
 
