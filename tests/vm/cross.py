@@ -30,7 +30,8 @@ def extension(guest: Guest, headers: Path, source: Path, scratch: Path) -> None:
 
 
 def workloads(guest: Guest, source: Path, folder: Path) -> None:
-    """Build each tests/workloads/NAME.c as `folder`/NAME."""
+    """Build each tests/workloads/NAME.c, and those in the guest's own folder, as `folder`/NAME."""
     folder.mkdir(parents=True)
-    for program in source.glob("tests/workloads/*.c"):
+    common = source / "tests/workloads"
+    for program in (*common.glob("*.c"), *common.glob(f"{guest.name}/*.c")):
         run(guest.compiler, "-O2", "-pthread", program, "-o", folder / program.stem)

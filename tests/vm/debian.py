@@ -17,7 +17,7 @@ def release() -> str:
     return platform.freedesktop_os_release().get("VERSION_CODENAME", "")
 
 
-def _sources() -> str:
+def _sources(kind: str) -> str:
     """The host's sources for Debian proper: third parties seldom carry other architectures."""
     suites = {release(), f"{release()}-updates", f"{release()}-security"}
     targets = run(
@@ -27,18 +27,18 @@ def _sources() -> str:
     found = [line for line in sorted(set(targets.splitlines())) if line.split()[-1] in suites]
     if platform.freedesktop_os_release()["ID"] != "debian" or not found:
         raise RigError("images are built from the host's apt sources, which must be Debian's")
-    return "".join(f"deb [signed-by={KEYRING}] {line} main\n" for line in found)
+    return "".join(f"{kind} [signed-by={KEYRING}] {line} main\n" for line in found)
 
 
 class Archive:
     """Debian's archive for one architecture. It keeps apt's state in `folder`."""
 
-    def __init__(self, arch: str, folder: Path) -> None:
+    def __init__(self, arch: str, folder: Path, *, sources: bool = False) -> None:
         self._folder = folder
         for name in ("lists/partial", "archives/partial", "empty"):
             (folder / name).mkdir(parents=True)
         (folder / "status").touch()
-        (folder / "sources.list").write_text(_sources())
+        (folder / "sources.list").write_text(_sources("deb-src" if sources else "deb"))
         settings = {
             "APT::Architecture": arch,
             "APT::Architectures": arch,
@@ -70,14 +70,21 @@ class Archive:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda deb: _untar(deb, root, *options), debs))
 
-    def kernel(self, metapackage: str) -> Path:
+    def unpack_source(self, package: str, target: Path) -> None:
+        """Unpack a source package, with Debian's patches. apt has checked its files' hashes."""
+        self._apt("apt-get", "source", "--download-only", package)
+        [description] = self._folder.glob("*.dsc")
+        run("dpkg-source", "--no-check", "--no-copy", "--extract", description, target)
+
+    def fetch_kernel(self, metapackage: str, target: Path) -> None:
         """Fetch the kernel that a metapackage stands for, without its modules."""
         depends = self._apt("apt-cache", "depends", "--important", metapackage).split()
         self._apt("apt-get", "download", depends[depends.index("Depends:") + 1])
         [deb] = self._folder.glob("*.deb")
         _untar(deb, self._folder, "--wildcards", "--occurrence", "./boot/vmlinu*")
         [kernel] = self._folder.glob("boot/vmlinu*")
-        return kernel
+        kernel.rename(target)
+        deb.unlink()
 
     def _apt(self, command: str, *arguments: str) -> str:
         environment = {**os.environ, "LC_ALL": "C"}

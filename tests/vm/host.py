@@ -15,6 +15,18 @@ from tests.vm.guests import GUESTS, Guest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_TO_BUILD_QEMU = {
+    "dpkg-dev": "dpkg-source",
+    "gcc": "gcc",
+    "libglib2.0-dev": "/usr/include/glib-2.0/glib.h",
+    "libpixman-1-dev": "/usr/include/pixman-1/pixman.h",
+    "meson": "/usr/bin/meson",
+    "ninja-build": "ninja",
+    "pkg-config": "pkg-config",
+    "qemu-system-data": "/usr/share/qemu/linuxboot_dma.bin",
+    "seabios": "/usr/share/seabios/bios-256k.bin",
+    "zlib1g-dev": "/usr/include/zlib.h",
+}
 
 
 class RigError(Exception):
@@ -44,14 +56,15 @@ def needs(guest: Guest) -> dict[str, str]:
         toolchain = {"gcc": guest.compiler, "libc6-dev": "/usr/include/stdio.h"}
     else:
         toolchain = {
-            f"gcc-{guest.triplet}": guest.compiler,
+            f"gcc-{guest.triplet.replace('_', '-')}": guest.compiler,
             f"libc6-dev-{guest.arch}-cross": f"/usr/{guest.triplet}/include/stdio.h",
         }
+    emulator = {guest.qemu_package: guest.qemu} if guest.qemu_package else _TO_BUILD_QEMU
     return {
         "apt": "apt-get",
         "cpio": "cpio",
         "debian-archive-keyring": KEYRING,
-        guest.qemu_package: guest.qemu,
+        **emulator,
         **toolchain,
     }
 
@@ -64,7 +77,7 @@ def check(guest: Guest) -> None:
     }
     if missing:
         raise RigError(
-            f"the {guest.arch} guest needs {', '.join(missing.values())}. "
+            f"the {guest.name} guest needs {', '.join(missing.values())}. "
             f"Run: apt-get install {' '.join(missing)}"
         )
 

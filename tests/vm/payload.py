@@ -34,7 +34,7 @@ def build(guest: Guest, image: Image, script: str, scratch: Path) -> Path:
     _write(root / "job/script", script)
     _write(
         root / "job/environment",
-        f"PMC_TEST_GUEST={guest.arch}\nPMC_TEST_WORKLOADS=/{WORKLOADS}\n",
+        f"PMC_TEST_GUEST={guest.name}\nPMC_TEST_WORKLOADS=/{WORKLOADS}\n",
     )
     return root
 

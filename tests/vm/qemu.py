@@ -6,9 +6,10 @@ so a wait for the host's I/O could set off any timeout. From memory, it never wa
 
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from tests.vm import console
+from tests.vm import console, emulator
 from tests.vm.guests import Guest
 
 KERNEL_OPTIONS = [
@@ -19,13 +20,27 @@ KERNEL_OPTIONS = [
 ]
 
 
-def boot(guest: Guest, cpu: str, kernel: Path, initrd: Path, timeout: float) -> int:
+@dataclass(frozen=True)
+class Setup:
+    """What one boot chooses."""
+
+    cpu: str
+    kernel: str
+    smp: str
+    cpu_properties: list[str]
+    kernel_options: list[str]
+
+
+def boot(guest: Guest, setup: Setup, kernel: Path, initrd: Path, timeout: float) -> int:
     """Run the job in `initrd`, showing its output, and return its exit status."""
+    options = [*KERNEL_OPTIONS, *guest.kernel_options, *setup.kernel_options]
     command = [
-        *(guest.qemu, *guest.qemu_options, "-accel", "tcg", "-cpu", cpu, "-smp", "2", "-m", "3G"),
+        *([guest.qemu] if guest.qemu_package else emulator.command()),
+        *(*guest.qemu_options, "-accel", "tcg", "-smp", setup.smp, "-m", "3G"),
+        *("-cpu", ",".join([guest.cpus[setup.cpu], *setup.cpu_properties])),
         *("-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"),
         *("-kernel", kernel, "-initrd", initrd),
-        *("-append", " ".join([f"console={guest.console}", *KERNEL_OPTIONS])),
+        *("-append", " ".join([f"console={guest.console}", *options])),
     ]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
