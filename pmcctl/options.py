@@ -88,6 +88,15 @@ class Parser(argparse.ArgumentParser):
             metavar="NAME=FORMULA",
             help="derive a value",
         )
+        self.add_argument(
+            "-M",
+            "--metrics",
+            dest="events",
+            action="extend",
+            type=_vendor_metrics,
+            metavar="NAMES",
+            help="the vendor's metrics or metric groups; see `pmcctl list metric`",
+        )
 
     def add_scope(self) -> None:
         add = self.add_mutually_exclusive_group().add_argument
@@ -104,7 +113,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--cpu", metavar="MODEL", help="for another CPU, like amd-zen4")
         self.add_argument("--sysfs", metavar="DIR", help="for the machine that has DIR as its /sys")
         self.add_argument(
-            "--event-json", metavar="DIR", help="the kernel's event JSON, for more names"
+            "--event-json",
+            metavar="DIR",
+            help="the kernel's event JSON, for metrics and uncore names",
         )
 
     def add_masks(self) -> None:
@@ -160,6 +171,15 @@ def _one_task(text: str) -> int:
     if len(text.replace(",", " ").split()) > 1:
         raise UsageError("it takes one task; start a measurement for each, or count their cgroup")
     return positive(text)
+
+
+@converting
+def _vendor_metrics(text: str) -> list[str]:
+    from pmcd.metrics.program import VENDOR_SET
+
+    if not (names := text.replace(",", " ").split()):
+        raise UsageError("it names no metric")
+    return [VENDOR_SET + name for name in names]
 
 
 def masks_of(options: Options) -> list[str | None]:

@@ -9,7 +9,6 @@ _INSTEAD = {
     "-D --delay": "start it, then use `pmcctl stat -p PID`, or take snapshots with the library",
     "-g --group": "write the group in braces: -e '{cycles,instructions}'",
     "-i --no-inherit": "count one thread alone with -t TID",
-    "-M --metrics": "name a set: -e @cache (`pmcctl list @` shows them)",
     "--topdown --td-level": "use -e @topdown",
     "--metric-only --metric-no-group --metric-no-merge": "metrics come beside the counts",
     "-n --null": "use -e task-clock",

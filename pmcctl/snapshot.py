@@ -46,10 +46,10 @@ class About:
         self.plain = all(event["scale"] == 1 and not event["reason"] for event in self.events)
         self.sums_format = f"Q{SUM.size - 8}x" * len(self.events)  # picks out the values
         self.formulas: list[Formula] = []
-        if fields.get("metrics"):
+        if formulas := [*fields.get("vendor_metrics", ()), *fields.get("metrics", ())]:
             from pmcctl import metrics
 
-            self.formulas = list(map(metrics.Formula, fields["metrics"]))
+            self.formulas = list(map(metrics.Formula, formulas))
 
     def select(self, events: Sequence[int]) -> About:
         from pmcd.metrics.program import select

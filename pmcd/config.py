@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from pmcd import access
+from pmcd import access, site
 from pmcd.access import Policy, Quotas, Rights
 from pmcd.cpulist import parse_cpus
 from pmcd.errors import Error, UsageError
@@ -15,14 +15,12 @@ from pmcd.events.catalogue import Catalogue
 from pmcd.events.machine import Machine
 from pmcd.events.spec import parse_specs
 from pmcd.history.model import DAY, Retention
-from pmcd.metrics.files import read_folder
 from pmcd.metrics.model import EventSet, pack_set
 from pmcd.metrics.selection import Selector
 from pmcd.metrics.setting import Setting
 from pmcd.protocol.requests import check_interval, check_name
 from pmcd.tomlfile import Section, read_toml
 
-SYSTEM_CONFIG = Path("/etc/pmc/pmcd.toml")
 # Software events only, so that it takes no hardware counter.
 BASELINE = {
     "events": ["context-switches cpu-migrations page-faults:u page-faults:k major-faults"],
@@ -47,24 +45,16 @@ def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -
     and the daemon must come up on this one."""
     sets, warnings = [], []
     try:
-        sets = site_sets(path)
+        sets = site.site_sets(path)
     except Error as error:
         if strict:
             raise
         warnings.append(f"the site's sets are left out: {error}")
     try:
         top = read_toml(path) if path else Section({})
-        with top.section("events") as events:
-            folder = events.take("json", str, "")
-            event_json = path.parent / folder if path and folder else None
-            if event_json and not event_json.is_dir():
-                raise events.error("json", f"{folder!r} is not a folder")
-        with top.section("aliases") as section:
-            aliases = {name: section.take(name, str, "") for name in section}
-            for name in (name for name in aliases if name.strip().startswith("@")):
-                raise section.error(name, "a set is a file in the folder sets, beside this one")
+        event_json = site.event_json(top, path)
         names: dict[str, str | EventSet] = {f"@{found.name}": found for found in sets}
-        names |= aliases
+        names |= site.aliases(top)
         policy, retention, standing = _policy(top), _retention(top), _standing(top, baseline)
         config = Config(path, policy, event_json, names, retention, standing, warnings)
         top.finish()
@@ -73,11 +63,6 @@ def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -
         return config
     except Error as error:
         raise Error(f"{path}: {error}") from None
-
-
-def site_sets(path: Path | None = None) -> list[EventSet]:
-    """Those in the folder `sets` beside a configuration file, or beside the system's."""
-    return read_folder((path or SYSTEM_CONFIG).parent / "sets")
 
 
 def _policy(top: Section) -> Policy:
@@ -161,6 +146,15 @@ def _request(section: Section, default: dict[str, Any]) -> dict[str, Any]:
 def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
     catalogue = Catalogue(machine, json_dir=config.event_json, aliases=config.aliases)
     selector = Selector(Setting(catalogue, None, tracepoints=True))
+
+    if catalogue.json:
+        try:
+            if omission := catalogue.json.omission():
+                config.warnings.append(f"events.json: {omission}")
+        except Error as error:
+            if strict:
+                raise Error(f"events.json: {error}") from None
+            config.warnings.append(f"events.json: {error}")
 
     def known(key: str, spec: str) -> bool:
         try:

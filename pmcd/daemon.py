@@ -13,18 +13,20 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from pmcd import systemd
 from pmcd.config import Config
+from pmcd.counting.attributes import probe
+from pmcd.counting.cycles import CycleRate
 from pmcd.counting.engine import Engine
 from pmcd.counting.heirlooms import Heirlooms
-from pmcd.counting.kernel import OWN_THREAD, Kernel, Place
+from pmcd.counting.kernel import Kernel
 from pmcd.errors import Error
 from pmcd.events.catalogue import Catalogue
-from pmcd.events.event import Encoding
 from pmcd.events.machine import Machine
 from pmcd.history.store import Store
 from pmcd.ledger.counting import Counting
@@ -64,7 +66,7 @@ def run(setting: Setting, config: Config, store: Store) -> None:
 
 class _Daemon:
     def __init__(self, setting: Setting, config: Config, store: Store) -> None:
-        born = (time.time(), time.monotonic_ns(), lib.pmc_cycles())
+        born = time.time()
         self._setting = setting
         topology = Topology(setting.machine.sysfs or Path("/sys"))
         if allowed := os.sched_getaffinity(0) - topology.isolated:
@@ -75,7 +77,7 @@ class _Daemon:
         self._quiet_cpus = topology.online() - topology.isolated
         catalogue = self._catalogue(config)
         self._engine = Engine(self._kernel, catalogue, topology)
-        orders = Orders(catalogue, self._kernel, topology)
+        orders = Orders(catalogue, self._kernel, topology, CycleRate())
         ledger = Ledger(
             orders,
             Counting(self._engine),
@@ -120,17 +122,11 @@ class _Daemon:
                 await service.ledger.counting.call(self._engine.lanes.close)
 
     def _catalogue(self, config: Config) -> Catalogue:
-        def probe(encoding: Encoding) -> int:
-            cpus = (encoding.cpus or self._quiet_cpus) & self._quiet_cpus or encoding.cpus
-            place = Place(min(cpus)) if cpus and self._kernel.counts_cpus else OWN_THREAD
-            if not self._kernel.counts_kernel_mode:
-                encoding = replace(
-                    encoding, exclude_kernel=True, exclude_hv=True, exclude_user=False
-                )
-            return self._kernel.try_open(encoding, place)
-
         return Catalogue(
-            self._setting.machine, json_dir=config.event_json, aliases=config.aliases, probe=probe
+            self._setting.machine,
+            json_dir=config.event_json,
+            aliases=config.aliases,
+            probe=partial(probe, quiet=self._quiet_cpus),
         )
 
     async def _keep_standing(self) -> None:

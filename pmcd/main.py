@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pmcd
-from pmcd import config, systemd
+from pmcd import config, site, systemd
 from pmcd.errors import Error
 from pmcd.events.machine import Machine
 from pmcd.protocol.frames import SYSTEM_SOCKET
@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--socket", type=Path, metavar="PATH", help=f"where to listen (default {SYSTEM_SOCKET})")
     add("--state-dir", type=Path, metavar="DIR", help=f"where results go (default {SYSTEM_STATE})")
-    add("--config", type=Path, metavar="FILE", help=f"default {config.SYSTEM_CONFIG}, if it exists")
+    add("--config", type=Path, metavar="FILE", help=f"default {site.SYSTEM_CONFIG}, if it exists")
     add("--check", action="store_true", help="validate the configuration, and exit")
     add("--baseline", action="store_true", help="record system/baseline, as the service does")
     add(
@@ -60,8 +60,8 @@ def main(
 
 def _load(options: argparse.Namespace, machine: Machine, *, strict: bool = True) -> config.Config:
     path = options.config
-    if path is None and not options.private and config.SYSTEM_CONFIG.exists():
-        path = config.SYSTEM_CONFIG
+    if path is None and not options.private and site.SYSTEM_CONFIG.exists():
+        path = site.SYSTEM_CONFIG
     return config.load(path, machine, baseline=options.baseline, strict=strict)
 
 
@@ -69,7 +69,7 @@ def _check(options: argparse.Namespace, machine: Machine) -> int:
     settings = _load(options, machine)
     for warning in settings.warnings:
         print(f"pmcd: warning: {warning}", file=sys.stderr)
-    absent = f"there is no {config.SYSTEM_CONFIG}, so the defaults hold"
+    absent = f"there is no {site.SYSTEM_CONFIG}, so the defaults hold"
     print(f"{settings.path} is valid" if settings.path else absent)
     return 0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import tomllib
 from collections.abc import Callable, Collection, Iterator
@@ -89,6 +88,8 @@ class Section:
 
     def finish(self) -> None:
         for key in self._table.keys() - self._known:
+            import difflib
+
             near = difflib.get_close_matches(key.lower(), self._known, 1)
             hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(self._known)}"
             raise self.error(repr(key)[1:-1], f"unknown key; {hint}")

@@ -5,26 +5,23 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from pmcctl.local import catalogue_for
-from pmcctl.metrics.own import local_sets, split_words
+from pmcctl.metrics.own import own_sets, split_words
 from pmcctl.options import Options, Parser, masks_of
 from pmcctl.output import text
-from pmcctl.output.machine_readable import json_line
-from pmcd.counting.forecast import forecast
 from pmcd.errors import Error, Unavailable
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Event, Kind
 from pmcd.events.explain import explain
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
-from pmcd.metrics.formula import written
 from pmcd.metrics.matching import Bound
 from pmcd.metrics.program import inputs_of
 from pmcd.metrics.selection import Bundles, Selector
 from pmcd.metrics.setting import Setting
+from pmcd.metrics.written import written
 
 
 def parser() -> Parser:
@@ -44,25 +41,35 @@ def parser() -> Parser:
 
 
 def run(options: Options) -> int:
-    catalogue = catalogue_for(options)
-    bundles, metrics = _select(options, catalogue)
-    caveat = None
-    if any(_wants_a_pmu(event) for bundle in bundles for event in bundle):
+    catalogue, caveat = catalogue_for(options), None
+    machine = catalogue.machine
+    if machine.native and not machine.core_pmus and _wants_a_pmu(options, catalogue):
+        # A guest's CPU is known even where its PMU is hidden, and so are its encodings.
         with suppress(Error):
-            known, why = _as_if_it_had_a_pmu(options, catalogue)
-            (bundles, metrics), catalogue, caveat = _select(options, known), known, why
-    planned = forecast(catalogue, bundles, [inputs_of(m["program"]) for m in metrics])
+            known = catalogue_for(options, Machine(None, machine.naming_pmus[0].model.name))
+            _select(options, known)
+            why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
+            catalogue, caveat = known, f"{why} These are its CPU's encodings."
+    bundles, metrics = _select(options, catalogue)
+    planned = _forecast(catalogue, bundles, metrics)
     events = [
-        explain(replace(event, unavailable=event.unavailable or planned["refused"].get(index, "")))
+        explain(event._replace(unavailable=event.unavailable or planned["refused"].get(index, "")))
         | {"share": planned["shares"].get(index, 0.0)}
         for index, event in enumerate(event for bundle in bundles for event in bundle)
     ]
     names = [event["name"] for event in events]
     formulas = [
-        {"name": m["name"], "unit": m["unit"], "formula": written(m["program"], names)}
-        for m in metrics
+        {
+            "name": metric["name"],
+            "unit": metric["unit"],
+            "formula": written(metric["program"], names) if metric["program"] else None,
+            "unavailable": metric.get("reason"),
+        }
+        for metric in metrics
     ]
     if options.json:
+        from pmcctl.output.machine_readable import json_line
+
         result = {"cpu": catalogue.machine.model, "events": events, "plans": planned["plans"]}
         sys.stdout.write(json_line(result | {"metrics": formulas, "note": caveat}))
     else:
@@ -84,31 +91,48 @@ def run(options: Options) -> int:
 
 def _select(options: Options, catalogue: Catalogue) -> tuple[Bundles, list[Bound]]:
     specs, asked = split_words(options.specs)
-    selector = Selector(Setting(catalogue, None, tracepoints=True), local_sets(catalogue))
+    selector = Selector(Setting(catalogue, None, tracepoints=True), own_sets())
     return selector.select(specs, Masks.parse(*masks_of(options)), asked)
 
 
-def _wants_a_pmu(event: Event) -> bool:
-    return bool(event.unavailable) and (event.kind is Kind.CORE or event.spec.startswith("@"))
+def _wants_a_pmu(options: Options, catalogue: Catalogue) -> bool:
+    try:
+        events = [event for bundle in _select(options, catalogue)[0] for event in bundle]
+    except Unavailable:  # one of the vendor's metrics
+        return True
+    return any(e.unavailable and (e.kind is Kind.CORE or e.spec.startswith("@")) for e in events)
 
 
-def _as_if_it_had_a_pmu(options: Options, catalogue: Catalogue) -> tuple[Catalogue, str | None]:
-    """A guest's CPU is known even where its PMU is hidden, and so are its encodings."""
-    machine = catalogue.machine
-    if not machine.native or machine.core_pmus:
-        return catalogue, None
-    known = catalogue_for(
-        options, Machine(None, machine.model or machine.naming_pmus[0].model.name)
-    )
-    why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
-    return known, f"{why} These are its CPU's encodings."
+def _forecast(catalogue: Catalogue, bundles: Bundles, metrics: list[Bound]) -> dict[str, Any]:
+    events = [event for bundle in bundles for event in bundle]
+    if len(events) == 1 and _needs_no_plan(events[0], catalogue.machine):
+        (event,), pmus = events, catalogue.machine.pmus
+        alone = {"always": [event.name], "groups": [], "conflicts": []}
+        plans = [
+            {"pmu": encoding.pmu, "counters": pmus[encoding.pmu].model.counters} | alone
+            for encoding in event.encodings
+            if event.kind is Kind.CORE
+        ]
+        return {"shares": {0: float(not event.unavailable)}, "refused": {}, "plans": plans}
+    from pmcd.counting.forecast import forecast
+
+    return forecast(catalogue, bundles, [inputs_of(metric["program"]) for metric in metrics])
+
+
+def _needs_no_plan(event: Event, machine: Machine) -> bool:
+    """Most events are on their PMU by themselves, and loading the planner would take longer."""
+    if event.unavailable or event.kind in (Kind.SOFTWARE, Kind.TRACEPOINT):
+        return True
+    accompanied = machine.naming_pmus[0].model.rules or any(e.leader for e in event.encodings)
+    return event.kind is Kind.CORE and not accompanied
 
 
 def _metric_lines(formulas: list[dict[str, str]]) -> Iterator[str]:
     yield "metrics"
     for metric in formulas:
         unit = f" ({metric['unit']})" * bool(metric["unit"])
-        yield from text.wrapped(f"{metric['name']}{unit} = {metric['formula']}", "  ")
+        meaning = f" = {metric['formula']}" if metric["formula"] else f": {metric['unavailable']}"
+        yield from text.wrapped(f"{metric['name']}{unit}{meaning}", "  ")
 
 
 def _event_lines(event: dict[str, Any]) -> Iterator[str]:
@@ -135,7 +159,7 @@ def _encoding(encoding: dict[str, Any]) -> str:
     words += [
         f"{w}={encoding[w]:#x}" for w in ("config1", "config2", "config3", "bp_type") if encoding[w]
     ]
-    words += [flag for flag in ("exclude_user", "exclude_kernel", "exclude_hv") if encoding[flag]]
+    words += [name for name, value in encoding.items() if name.startswith("exclude_") and value]
     words += [f"on CPUs {encoding['cpus']}"] * bool(encoding["cpus"])
     return " ".join(words)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from pmcctl.metrics.own import local_sets, own_sets
+from pmcctl.metrics.own import own_sets
 from pmcctl.options import Options, Parser, connect, note
 from pmcctl.output import text
 from pmcd.errors import NotFound
@@ -23,11 +23,15 @@ _KINDS = {
     "other": "Other PMUs",
     "breakpoint": "Breakpoints",
     "tracepoint": "Tracepoints",
+    "metric": "Metrics, for -M",
+    "metricgroup": "Metric groups, for -M",
 }
 _KIND_WORDS = {  # as `perf list` takes them
     **dict.fromkeys(("hw", "hardware"), "core"),
     **dict.fromkeys(("sw", "software"), "software"),
     **dict.fromkeys(("tracepoint", "tracepoints"), "tracepoint"),
+    **dict.fromkeys(("metric", "metrics"), "metric"),
+    **dict.fromkeys(("metricgroup", "metricgroups"), "metricgroup"),
 }
 _NAME_WIDTH = 40
 
@@ -39,7 +43,8 @@ def parser() -> Parser:
         "pmcctl list cache\npmcctl list @\npmcctl list 'sched:*'\npmcctl list --cpu amd-zen4",
     )
     add = parser.add_argument
-    add("pattern", nargs="*", metavar="PATTERN", help="text or a glob; or hw, sw or tracepoint")
+    kinds = "hw, sw, tracepoint, metric or metricgroup"
+    add("pattern", nargs="*", metavar="PATTERN", help=f"text or a glob; or {kinds}")
     add("--all", action="store_true", help="also what you cannot count, and why")
     parser.add_other_machine()
     parser.add_formats(per=False)
@@ -56,7 +61,7 @@ def run(options: Options) -> int:
         from pmcd.events.listing import listing
 
         catalogue = catalogue_for(options)
-        own = local_sets(catalogue) if sets else []
+        own = own_sets() if sets else []
         reply = listing(catalogue, pattern, everything=options.all, own_sets=own)
     else:
         with connect(options) as client:
@@ -83,6 +88,8 @@ def run(options: Options) -> int:
         raise NotFound(f"no set matches {pattern!r}; `pmcctl list @` shows all")
     if not rows:
         hint = "`pmcctl list` shows all" if options.all else "--all adds those that you cannot"
+        if kind in ("metric", "metricgroup"):
+            hint += "; metrics need `json` under [events] in the daemon's configuration"
         raise NotFound(
             "; ".join(
                 filter(None, [f"no event that you can count matches {pattern!r}", hint, no_pmu])

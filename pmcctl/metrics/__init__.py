@@ -21,16 +21,20 @@ _STATES = ("exact", "estimated", "partial")
 
 
 class Formula:
-    """One item of a description's `metrics`. `inputs` are places among its events."""
+    """One item of a description's `metrics`. `inputs` are places among its events.
 
-    __slots__ = ("evaluate", "inputs", "name", "program", "unit")
+    One that cannot be counted here has a `reason`, and no program.
+    """
+
+    __slots__ = ("evaluate", "inputs", "name", "program", "reason", "unit")
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.name: str = fields["name"]
         self.unit: str = fields["unit"]
         self.program: list[Any] = fields["program"]
         self.inputs = inputs_of(self.program)
-        self.evaluate = evaluator(self.program)
+        self.reason: str | None = fields.get("reason")
+        self.evaluate = evaluator(self.program or [math.nan])
 
 
 class Metric:
@@ -56,7 +60,7 @@ class Metric:
         """What exact counts give: `value` is the formula's result."""
         metric = cls(formula)
         if value is None:
-            metric.reason = "it would divide by zero"
+            metric.reason = formula.reason or "it would divide by zero"
         else:
             metric.value, metric.error, metric.state = value, 0.0, "exact"
         return metric

@@ -17,13 +17,17 @@ if TYPE_CHECKING:
     Range = tuple[float, float]
 
 # Closures, as a stream runs each program for every row.
-_FUNCTIONS: dict[str, Callable[[Function, Function], Function]] = {
+_FUNCTIONS: dict[str, Callable[..., Function]] = {
     "+": lambda a, b: lambda v, s: a(v, s) + b(v, s),
     "-": lambda a, b: lambda v, s: a(v, s) - b(v, s),
     "*": lambda a, b: lambda v, s: a(v, s) * b(v, s),
     "/": lambda a, b: lambda v, s: a(v, s) / b(v, s),
     "min": lambda a, b: lambda v, s: min(a(v, s), b(v, s)),
     "max": lambda a, b: lambda v, s: max(a(v, s), b(v, s)),
+    "<": lambda a, b: lambda v, s: a(v, s) < b(v, s),
+    ">": lambda a, b: lambda v, s: a(v, s) > b(v, s),
+    "ratio": lambda a, b: lambda v, s: a(v, s) / divisor if (divisor := b(v, s)) else 0,
+    "if": lambda a, c, b: lambda v, s: a(v, s) if c(v, s) else b(v, s),
 }
 
 
@@ -60,30 +64,38 @@ def error_of(
             return float(ranges[token][0]), float(ranges[token][1])
         return (seconds, seconds) if token == SECONDS else (token, token)
 
-    try:
-        low, high = fold(program, leaf, _ON_RANGES)
-    except ZeroDivisionError:
-        return math.inf
+    low, high = fold(program, leaf, _ON_RANGES)
     return max(high - value, value - low, 0.0)
 
 
 def _times(a: Range, b: Range) -> Range:
-    corners = [x * y for x in a for y in b]
+    corners = [x * y if x and y else 0.0 for x in a for y in b]  # 0 times infinity is 0 here
     return min(corners), max(corners)
 
 
 def _over(a: Range, b: Range) -> Range:
     if b[0] <= 0 <= b[1]:
-        raise ZeroDivisionError
-    corners = [x / y for x in a for y in b]
-    return min(corners), max(corners)
+        return -math.inf, math.inf
+    return _times(a, (1 / b[1], 1 / b[0]))
 
 
-_ON_RANGES: dict[str, Callable[[Range, Range], Range]] = {
+def _either(a: Range, condition: Range, b: Range) -> Range:
+    if condition == (0, 0):
+        return b
+    if condition[0] > 0 or condition[1] < 0:
+        return a
+    return min(a[0], b[0]), max(a[1], b[1])
+
+
+_ON_RANGES: dict[str, Callable[..., Range]] = {
     "+": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "-": lambda a, b: (a[0] - b[1], a[1] - b[0]),
     "*": _times,
     "/": _over,
     "min": lambda a, b: (min(a[0], b[0]), min(a[1], b[1])),
     "max": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
+    "<": lambda a, b: (float(a[1] < b[0]), float(a[0] < b[1])),
+    ">": lambda a, b: (float(a[0] > b[1]), float(a[1] > b[0])),
+    "ratio": lambda a, b: b if b == (0, 0) else _over(a, b),
+    "if": _either,
 }

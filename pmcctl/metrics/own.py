@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from pmcd.events.catalogue import Catalogue
     from pmcd.metrics.model import Definition, EventSet
 
 
@@ -27,16 +26,9 @@ def own_sets() -> list[EventSet]:
         return []
     from pathlib import Path
 
-    from pmcd.metrics.files import read_folder
+    from pmcd.metrics.folders import read_folder
 
     return read_folder(Path(folder))
-
-
-def local_sets(catalogue: Catalogue) -> list[EventSet]:
-    """For commands that need no daemon. A site may have sets and no configuration file."""
-    from pmcd.config import site_sets
-
-    return [*([] if catalogue.sets else site_sets()), *own_sets()]
 
 
 def split_words(words: Sequence[str]) -> tuple[list[str], list[Definition]]:

@@ -23,7 +23,7 @@ def rows(
     for metric in snapshot.metrics:
         derived = places.derived(metric, snapshot) if places else {"": metric.value}
         label = f"{metric.unit}  {metric.name}".strip()
-        beside.setdefault(metric.formula.inputs[0], []).append((label, derived))
+        beside.setdefault(next(iter(metric.formula.inputs), 0), []).append((label, derived))
     for index, count in enumerate(snapshot.counts):
         values: dict[str, Number | None] = {"": count.value}
         if places:

@@ -48,6 +48,7 @@ class Engine:
         self._claims: dict[Claim, list[Lane]] = {}
         self._holds = Holds()
         self._stale: set[Pool] = set()  # some lane could not take its plan
+        self._frozen: set[Pool] = set()  # those whose lanes have been told
         self._online = topology.online()
         self._looked_at = time.monotonic_ns()
         self._pacer = Pacer(kernel, self.lanes, self._claims)
@@ -116,7 +117,7 @@ class Engine:
         for worker in self.lanes.workers():
             lib.pmc_worker_rescue(worker)
         self._repair(self.lanes, time.monotonic_ns() - 500_000_000)
-        pools = set(self._stale)
+        pools = self._stale | {pool for pool in self._pools if self._defect_changed(pool)}
         why = f"other tools hold the counters{self._watchdog()}"
         for lane in self.lanes:
             for pool, together in lane.starving(why):
@@ -138,6 +139,21 @@ class Engine:
         else:
             self._summarise()
         self._pacer.pace(())
+
+    def _defect_changed(self, pool: Pool) -> bool:
+        """Whether a core PMU has frozen or thawed since its lanes were planned."""
+        lanes = [lane for lane in self.lanes if pool in lane.layouts]
+        if pool.kind is not Kind.CORE or not lanes:
+            return False
+        healths = [group.health() for lane in lanes for group in lane.layouts[pool].groups()]
+        with suppress(OSError):  # the next look will do
+            pool.vitals.look(sum(h.counted for h in healths), sum(h.running for h in healths))
+        if bool(pool.vitals.defect) == (pool in self._frozen):
+            return False
+        self._frozen ^= {pool}
+        for lane in lanes if pool.vitals.defect else ():
+            lane.note_failure(pool.vitals.good_at)
+        return True
 
     def _add(self, claim: Claim, wishes: Wishes) -> View:
         scope = claim.scope
@@ -278,6 +294,7 @@ class Engine:
                     check(pool, plans)
             holder = self._holds.holder(pool)
             why = held_by(holder) if holder else f"no counter was free{self._crowding(pool)}"
+            why = pool.vitals.defect or why
             touched |= dict.fromkeys(plans)
             for lane, plan in plans.items():
                 lane.shrink(pool, plan, why)

@@ -56,7 +56,7 @@ def forecast(
     if machine.native:
         kernel.learn_powers()
     pools = (Pools if kernel.counts_cpus else _ModelPools)(kernel, catalogue)
-    cpus = frozenset().union(*(pmu.cpus or [0] for pmu in machine.core_pmus)) or frozenset([0])
+    cpus = frozenset().union(*(pmu.cpus or () for pmu in machine.core_pmus)) or frozenset([0])
     claim = Claim(0, "", Scope("machine", tuple(cpus)), bundles, patient=True, related=related)
     wishes = Wishes(claim, machine, kernel, pools, cpus)
     shares = {index: 1.0 for index in range(len(claim.events)) if index not in wishes.refused}

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from pmcd.counting.attributes import attr_of
 from pmcd.counting.counter import Bundle, Counter
-from pmcd.counting.kernel import Kernel, OpenFailed, Place, attr_of, checked
+from pmcd.counting.kernel import DUMMY, Kernel, OpenFailed, Place, checked
 from pmcd.events.event import Encoding
 from pmcd.native._loop import ffi, lib
 
@@ -63,6 +64,21 @@ def adopt_copies(
     return copies
 
 
+def open_companion(ground: Ground, bundle: Bundle) -> int:
+    """A cgroup's event that takes no counter, and is scheduled along with the bundle's PMU.
+
+    Before Linux 6.2 that PMU has a context of its own, which a leader joins with its first member
+    and never leaves.
+    """
+    encodings = [DUMMY, *(counter.encoding for counter in bundle)]
+    ((leader, *members),) = ground.kernel.open_groups(encodings, ground.places, pinned=True)
+    ground.kernel.close(*members)
+    if error := -lib.pmc_enable(leader):
+        ground.kernel.close(leader)
+        raise OpenFailed(error, bundle[0].encoding)
+    return leader
+
+
 def close_copies(kernel: Kernel, copies: list[list[int]]) -> None:
     kernel.close(*chain.from_iterable(copies))
 
@@ -79,9 +95,12 @@ class Group:
         slot: list[list[int]] | None = None,
         armed: bool = False,
         migrates: bool = False,
+        competes: bool = False,
+        companion: int = -1,
         **flags: bool,
     ) -> None:
-        """With `slot`, it borrows those breakpoint descriptors instead of opening any."""
+        """With `slot`, it borrows those breakpoint descriptors instead of opening any. The kernel
+        may keep one that `competes` off the PMU. loop.h explains the rest."""
         self._ground = ground
         self._leader = leader
         self._borrowed = slot is not None
@@ -100,11 +119,16 @@ class Group:
             if slot:
                 target = attr_of(bundle[0].encoding, leads=True, inherit=ground.places[0].inherit)
             leaders = [fds[0] for fds in self._copies]
-            kinds = len(bundle[0].encodings)
+            pmus = [ground.kernel.encoding_of(fd).pmu for fd in leaders]
+            traits = {
+                "first_kind": pmus.count(pmus[0]),
+                "armed": armed,
+                "migrates": migrates,
+                "always_on": ground.places[0].cgroup and not competes,
+                "companion": companion,
+            }
             self.handle = checked(
-                lib.pmc_group_create(
-                    ground.lane, leaders, len(leaders), kinds, armed, migrates, target
-                )
+                lib.pmc_group_create(ground.lane, leaders, len(leaders), traits, target)
             )
             self._attach(dict(zip(bundle, self._copies[0][-len(bundle) :], strict=True)))
             if adopted:

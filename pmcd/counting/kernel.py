@@ -10,12 +10,13 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from pmcd.counting.attributes import attr_of
 from pmcd.counting.heirlooms import Heirlooms, digest
 from pmcd.errors import Busy, Denied, Error, NotFound, OverLimit, Unavailable
 from pmcd.events.event import Encoding
@@ -49,24 +50,6 @@ class OpenFailed(OSError):
     def __init__(self, number: int, encoding: Encoding) -> None:
         super().__init__(number, os.strerror(number))
         self.encoding = encoding
-
-
-def attr_of(encoding: Encoding, **flags: bool) -> Any:
-    return ffi.new(
-        "struct pmc_attr *",
-        {
-            "type": encoding.type,
-            "bp_type": encoding.bp_type,
-            "config": encoding.config,
-            "config1": encoding.config1,
-            "config2": encoding.config2,
-            "config3": encoding.config3,
-            "exclude_user": encoding.exclude_user,
-            "exclude_kernel": encoding.exclude_kernel,
-            "exclude_hv": encoding.exclude_hv,
-            **flags,
-        },
-    )
 
 
 def checked(result: Any) -> Any:
@@ -128,6 +111,9 @@ class Kernel:
     def own(self, fd: int, encoding: Encoding, place: Place) -> int:
         self._open[fd] = (encoding, place)
         return fd
+
+    def encoding_of(self, fd: int) -> Encoding:
+        return self._open[fd][0]
 
     def bequeath(self, copies: list[list[int]], *, pinned: bool) -> bool:
         """Puts a group's descriptors in systemd's store, if there is room."""
@@ -212,7 +198,7 @@ class Kernel:
             CPU_CLOCK, Place(min(os.sched_getaffinity(0)))
         )
         self.counts_kernel_mode = self.counts_cpus or self._permits(
-            replace(DUMMY, exclude_kernel=False), OWN_THREAD
+            DUMMY._replace(exclude_kernel=False), OWN_THREAD
         )
         self.counts_tasks = self.counts_kernel_mode or self._permits(DUMMY, OWN_THREAD)
 

@@ -249,6 +249,10 @@ class Lane:
             for pool, group in starved
         ]
 
+    def note_failure(self, good_at: int) -> None:
+        """Has the next report's new gaps begin then."""
+        self._failed_at = good_at
+
     def bequeath(self) -> None:
         if any(claim.lasting for claim in self.wants) and not self._ground.before_exec:
             for _, group in self.groups():
@@ -311,6 +315,8 @@ class Lane:
             return f"CPU {self.cpu} was offline"
         if fault == errno.EOVERFLOW:
             return f"the kernel throttled the ticks{where}"
+        if fault == errno.ERANGE:
+            return f"a full counter{where} had to be reopened"
         if fault in (errno.ENODATA, errno.ENOSPC, errno.EBUSY):
             return f"another tool took the counters{where}"
         return f"the counters failed{where}: {os.strerror(fault)}"

@@ -12,11 +12,12 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from pmcd.counting.counter import Bundle, Counter
-from pmcd.counting.group import Ground, Group, close_copies, open_copies
+from pmcd.counting.group import Ground, Group, close_copies, open_companion, open_copies
 from pmcd.counting.house import House
 from pmcd.counting.kernel import checked
 from pmcd.counting.pool import Pool, mode_of
 from pmcd.counting.pools import OF_A_PACKAGE
+from pmcd.events.event import Kind
 from pmcd.multiplex.planner import Plan, members
 from pmcd.native._loop import ffi, lib
 
@@ -32,6 +33,7 @@ class Layout:
         self._rotor: Any = None
         self._groups: dict[tuple[Bundle, bool], Group] = {}
         self._pinned: Collection[Bundle] = ()
+        self._companion = -1
         self.plan: Plan[Counter] = Plan()
         self.built = True
 
@@ -79,11 +81,13 @@ class Layout:
         self.pause()
         self._groups = {key: kept for key, kept in self._groups.items() if kept is not group}
         group.close()
+        self._drop_companion()
 
     def close(self) -> None:
         for group in self.groups():
             self.discard(group)
         self.pause()
+        self._drop_companion()
 
     def grow(self) -> None:
         if self.built:
@@ -115,14 +119,25 @@ class Layout:
     def _group(self, bundle: Bundle, armed: bool) -> Group:
         key = self._key(bundle)
         if key not in self._groups:
+            pinned, cgroup = key[1], self._ground.places[0].cgroup
+            if cgroup and self._pool.kind is Kind.CORE and not pinned and self._companion < 0:
+                self._companion = open_companion(self._ground, bundle)
             self._groups[key] = Group(
                 self._ground,
                 bundle,
                 armed=armed,
                 migrates=self._pool.kind in OF_A_PACKAGE,
-                pinned=key[1],
+                competes=not pinned,
+                companion=self._companion,
+                pinned=pinned,
             )
         return self._groups[key]
+
+    def _drop_companion(self) -> None:
+        """With the last group, so that it is opened anew after its CPU has been offline."""
+        if self._companion >= 0 and not self._groups:
+            self._ground.kernel.close(self._companion)
+            self._companion = -1
 
     def _rotate(self, turns: list[list[Group]], first: int | None) -> None:
         references = [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Counter
@@ -39,8 +38,8 @@ def make_plans(
         if not lane.settled(pool):
             wanted = demands[lane]
             made = plan(wanted, pool.budget(wanted, widths[lane.scoped], scoped=lane.scoped))
-            if holder and holder not in lane.wants:
-                made = replace(made, unplaced=tuple(d.bundle for d in lane.demands(pool)))
+            if pool.vitals.defect or (holder and holder not in lane.wants):
+                made = Plan(unplaced=tuple(d.bundle for d in lane.demands(pool)))
             plans |= dict.fromkeys(same, made)
     return plans
 

@@ -7,10 +7,12 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakSet
 
 from pmcd.counting.counter import Bundle, Counter
 from pmcd.counting.kernel import OWN_THREAD, Kernel, Place, checked
+from pmcd.counting.vitals import Vitals
 from pmcd.events.event import Encoding, Kind
 from pmcd.multiplex.planner import Budget, Demand, members
 from pmcd.multiplex.shares import allot
@@ -19,6 +21,7 @@ from pmcd.native._loop import lib
 MANY = 64  # a PMU that takes this many copies of an event has no limit to speak of
 MAX_REMEMBERED = 20_000
 MAX_CYCLES_PER_NS = 20
+SPIN_NS = 200_000
 USUAL_BREAKPOINTS = 4
 WRITE, EXECUTE = 2, 4  # kinds of breakpoint
 _REFUSALS = (errno.EINVAL, errno.ENOENT, errno.EOPNOTSUPP, errno.E2BIG)
@@ -55,6 +58,7 @@ class Pool:
         self.place = OWN_THREAD  # where to ask
         self.counters = 0  # general ones, as if nobody else held any
         self.lessons: list[Lesson] = []
+        self.vitals = Vitals(self.defect)
         self.proven: WeakSet[Counter] = WeakSet()
         self._kernel = kernel
         self._generics = generics
@@ -185,10 +189,14 @@ class Pool:
         metrics = [c for c in (*self._generics.values(), *bundle) if c.encoding.leader]
         for leader in filter(None, (counter.encoding.leader for counter in metrics)):
             if leader.key in keys:
-                led = (
-                    c for c in metrics if c.encoding.leader and c.encoding.leader.key == leader.key
-                )
-                return members([(Counter.of((leader,), estimated=True, portable=True), *led)])
+                led = [
+                    c.encoding
+                    for c in metrics
+                    if c.encoding.leader and c.encoding.leader.key == leader.key
+                ]
+                # They must be the very counters that the bundle has, or each would be there twice.
+                like = partial(Counter.of, estimated=bundle[0].estimated, portable=True)
+                return members([tuple(like((encoding,)) for encoding in (leader, *led))])
         return ()
 
     def references_among(self, counters: Sequence[Counter]) -> list[Counter | None]:
@@ -208,14 +216,17 @@ class Pool:
         with self._kernel.scratch() as fds:
             fds.append(self._kernel.open(cycles.encoding, OWN_THREAD))
             checked(lib.pmc_enable(fds[0]))
-            until = time.monotonic() + 0.001
-            while time.monotonic() < until:
+            until = time.monotonic_ns() + SPIN_NS
+            while time.monotonic_ns() < until:
                 pass
             spin = self._kernel.peek(fds[0], leads=True)
-        if spin.running > 500_000 and not spin.value:
-            return f"the PMU {self.name} is frozen: it counted no cycles in a busy millisecond"
-        if spin.value > MAX_CYCLES_PER_NS * max(spin.running, 500_000):
-            return f"the PMU {self.name} is broken: it counted {spin.value:,} cycles in 1 ms"
+        if spin.running > SPIN_NS / 2 and not spin.value:
+            return f"the PMU {self.name} is frozen: it counted no cycles of a busy loop"
+        if spin.value > MAX_CYCLES_PER_NS * max(spin.running, SPIN_NS):
+            return (
+                f"the PMU {self.name} is broken: it counted {spin.value:,} cycles in "
+                f"{spin.running:,} ns"
+            )
         return ""
 
     def _open_until_refused(self, encodings: Sequence[Encoding]) -> tuple[int, int]:

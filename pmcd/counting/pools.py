@@ -36,11 +36,10 @@ class Pools:
             name += "" if self._catalogue.machine.x86 else "-execute"
         if name not in self._pools:
             generics = dict(self._generics(name)) if kind is Kind.CORE else {}
-            pool = self._make(name, kind, generics)
-            if defect := pool.defect():
-                raise Unavailable(f"{defect}. Software events, such as page-faults, still work")
-            self._pools[name] = pool
+            self._pools[name] = self._make(name, kind, generics)
         pool = self._pools[name]
+        if defect := pool.vitals.check():
+            raise Unavailable(f"{defect}. Software events, such as page-faults, still work")
         if cpus:
             pool.place = self._kernel.probe_place(cpus)
         return pool
@@ -50,13 +49,15 @@ class Pools:
         found = []
         for pmu in self._catalogue.machine.core_pmus:
             counters, defect = pmu.counters, None
+            own = pmu.read_cpus()
             try:
-                pool = self.of(
-                    Kind.CORE, Encoding(pmu.name, pmu.type), (pmu.cpus or online) & online
-                )
-                assert pool
-                pool.measure([])
-                counters = pool.counters or counters
+                if own != frozenset():  # a kind of core that is offline cannot be asked
+                    pool = self.of(
+                        Kind.CORE, Encoding(pmu.name, pmu.type), (own or online) & online
+                    )
+                    assert pool
+                    pool.measure([])
+                    counters = pool.counters or counters
             except Unavailable as error:
                 counters, defect = 0, str(error)
             except OSError:  # this daemon may not ask, so the tables must do

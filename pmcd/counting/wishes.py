@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pmcd.counting.claim import Claim
 from pmcd.counting.counter import Bundle, Counter
@@ -94,7 +94,8 @@ class Wishes:
             except Error as error:
                 self._refuse([index], error)
                 continue
-            pool_sets.add(frozenset(pool for pool, _, _ in parts if pool))
+            # A task's counter on a hybrid CPU has one pool, and an encoding for each kind of core.
+            pool_sets.add(frozenset((pool, len(c.encodings)) for pool, _, c in parts if pool))
             for pool, cpus, counter in parts:
                 if pool in together:
                     together[pool].events.append((index, counter))
@@ -122,12 +123,14 @@ class Wishes:
         parts: list[tuple[Encoding, ...]] = [(encoding,) for encoding in event.encodings]
         if scope.task and event.kind is Kind.CORE:
             # Time on another kind of core looks like time off the PMU, and must not be scaled up.
-            parts = [event.encodings]
             estimated = len(event.encodings) == len(self._machine.core_pmus)
+            # The kernel cannot open an event for a kind of core that is wholly offline.
+            opening = tuple(filter(self._has_cpus, event.encodings))
+            parts = [opening] if opening else []
         found: frozenset[int] = frozenset()
         elsewhere: frozenset[int] = frozenset()
         for encodings in parts:
-            own = self._machine.current_cpus(encodings[0]) if encodings[0].cpus else None
+            own = self._machine.current_cpus(encodings[0])
             cpus = self._cpus(event, own)
             if own is not None and not scope.task:
                 self._claim.pmu_cpus[encodings[0]] = own
@@ -142,9 +145,14 @@ class Wishes:
                     portable=event.portable,
                 )
                 yield pool, cpus, counter
+        if not found and not elsewhere:
+            raise Unavailable(f"{event.name} counts only on CPUs that are offline")
         if not found:
             where = format_cpus(elsewhere)
             raise Unavailable(f"{event.name} counts only on CPUs {where}; use -C {where}")
+
+    def _has_cpus(self, encoding: Encoding) -> bool:
+        return self._machine.current_cpus(encoding) != frozenset()
 
     def _cpus(self, event: Event, own: frozenset[int] | None) -> frozenset[int]:
         scope = self._claim.scope
@@ -214,5 +222,5 @@ class Wishes:
 def _on_counter_4(counter: Counter) -> Counter:
     encoding: Encoding = counter.encoding
     config = encoding.config & ~0xF0000 | 0x40000
-    moved = replace(encoding, config=config, key=("escort", config, encoding.key))
+    moved = encoding._replace(config=config, key=("escort", config, encoding.key))
     return Counter.of((moved,), estimated=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from pmcd.errors import SpecError
 from pmcd.events import generic
@@ -52,6 +51,7 @@ class Assembler:
 
     def _event(self, spec: Spec, drafts: Sequence[Draft], probing: bool) -> Event:
         first = drafts[0]
+        spec.check_letters()
         if first.pmu.kind is Kind.CORE and not self._machine.core_pmus:
             return unavailable(spec, Kind.CORE, self.no_pmu(), first)
         if not any(draft.missing for draft in drafts):
@@ -71,9 +71,9 @@ class Assembler:
             raise SpecError(f"{why}; count {quote(spec.shown(None))}")
         event = self._in_mode(spec, drafts, mode if modes else None)
         if spec.mods.mode is None and "u" in modes:
-            return replace(event, user_only=self._in_mode(spec, drafts, "u"))
+            return event._replace(user_only=self._in_mode(spec, drafts, "u"))
         if _is_clock(first):  # an unprivileged opener must exclude the kernel, to no effect
-            return replace(event, user_only=replace(event, encodings=(self._encode(first, "u"),)))
+            return event._replace(user_only=event._replace(encodings=(self._encode(first, "u"),)))
         return event
 
     def _finish(self, draft: Draft, mods: Mods) -> Draft:
@@ -86,10 +86,12 @@ class Assembler:
         if draft.pmu.kind is not Kind.CORE:
             return self._with_metadata(_masked(draft, masks))
         core = self._cores[draft.pmu]
-        draft = replace(draft, native=core.native(draft))
+        draft = core.corrected(draft._replace(native=core.native(draft)))
+        if draft.missing:
+            return draft
         if core.unmapped(draft) and self._probe is None:
             note = "Linux 6.12 does not map it on this CPU"
-            draft = replace(draft, description=f"{draft.description}. {note}")
+            draft = draft._replace(description=f"{draft.description}. {note}")
         # An older Arm driver maps fewer generic events, and none to one of several PMUs.
         arm = core.model.arch == "arm64"
         if arm and draft.generic and (self._hybrid or self._refusal(draft) in _UNSUPPORTED):
@@ -113,7 +115,7 @@ class Assembler:
         special = self._special[pmu].get(draft.words)
         if special is None or draft.origin == "sysfs":
             return draft
-        return replace(special, origin=draft.origin)
+        return special._replace(origin=draft.origin)
 
     def _why_not(self, draft: Draft, probing: bool) -> str:
         core = self._cores.get(draft.pmu)
@@ -222,6 +224,8 @@ class Assembler:
             exclude_kernel=mode == "u",
             # In every mode, so that :u and :k add up to :uk.
             exclude_hv=core is not None and mode is not None,
+            # As in perf. Apple's PMU demands it, and so does a KVM host that lends guests the PMU.
+            exclude_guest=core is not None and mode is not None,
             cpus=self._machine.package_cpus() if per_package else pmu.cpus,
             key=(pmu.name, what, config1, config2, config3, draft.bp_type, mode or "uk"),
             leader=self._encode(leader, mode) if leader else None,
@@ -235,7 +239,7 @@ def unavailable(spec: Spec, kind: Kind, reason: str, draft: Draft | None = None)
     if draft is None:
         return event
     portable = draft.origin in ("portable", "generic") and not spec.mods.masks()
-    return replace(event, portable=portable, origin=draft.origin, description=draft.description)
+    return event._replace(portable=portable, origin=draft.origin, description=draft.description)
 
 
 def _reason(spec: Spec, drafts: Sequence[Draft], reasons: Sequence[str]) -> str:
@@ -280,7 +284,7 @@ def _masked(draft: Draft, masks: dict[str, int]) -> Draft:
             limit = draft.pmu.model.max_mask or field.limit
             raise SpecError(f"{draft.pmu.family} takes a counter mask of 0 to {limit}, not {value}")
         if value != own:
-            draft = replace(draft.unscaled(), words=field.put(draft.words, value))
+            draft = draft.unscaled()._replace(words=field.put(draft.words, value))
     return draft
 
 
@@ -289,4 +293,4 @@ def _software(draft: Draft) -> Draft:
     if event is None or any(draft.words[1:]):
         raise SpecError(f"that is no software event that counts anything; {WORKING}")
     description = draft.description or event.description
-    return replace(draft, unit="ns" if _is_clock(draft) else "", description=description)
+    return draft._replace(unit="ns" if _is_clock(draft) else "", description=description)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -17,13 +16,13 @@ from pmcd.events.assemble import Assembler, Probe, unavailable
 from pmcd.events.breakpoints import breakpoint_draft
 from pmcd.events.draft import Draft
 from pmcd.events.event import Entry, Event, Kind
-from pmcd.events.globs import matcher
+from pmcd.events.generic import find_generic
+from pmcd.events.globs import is_glob, searcher
 from pmcd.events.lookup import Lookup, nearest, refuse_forbidden
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
 from pmcd.events.pmu import kind_by_name
 from pmcd.events.spec import (
-    MAX_SPEC,
     MODIFIERS,
     Mods,
     Name,
@@ -34,14 +33,16 @@ from pmcd.events.spec import (
     parse_specs,
     quote,
 )
-from pmcd.events.tracepoints import Tracefs, is_glob, read_id
+from pmcd.events.tracepoints import Tracefs, read_id
 
 if TYPE_CHECKING:
+    from pmcd.events.eventjson import JsonNames
     from pmcd.metrics.model import EventSet
 
 MAX_EVENTS = 4096
 _MAX_MEANINGS = 2048
 _MAX_ALIAS_DEPTH = 8
+_KERNELS_OWN = {"software", "tracepoint", "breakpoint"}
 _ROOT_ONLY = "only root may count tracepoints"
 
 # A spec as it will be shown, with its drafts; or an event that is known to be unavailable.
@@ -52,6 +53,7 @@ class Catalogue:
     """Any thread may call it. `probe` test-opens an encoding, and returns 0 or an errno.
 
     `aliases` are the site's own names: a spec for each alias, and a set for each `@NAME`.
+    With `describing`, resolved events have the best description that there is, as listed ones do.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class Catalogue:
         json_dir: Path | None = None,
         aliases: Mapping[str, str | EventSet] = MappingProxyType({}),
         probe: Probe | None = None,
+        describing: bool = False,
     ) -> None:
         self.machine = machine
         self._json_dir = json_dir
@@ -70,6 +73,7 @@ class Catalogue:
         self.sets = [found for found in aliases.values() if not isinstance(found, str)]
         self._meanings: dict[tuple[str, bool], Event | None] = {}
         self._probe = probe
+        self._describing = describing
         self._tracefs = Tracefs(machine.sysfs)
         self._tracepoint_entries: dict[str, Entry] = {}
         self._lock = threading.RLock()
@@ -84,7 +88,16 @@ class Catalogue:
 
     @cached_property
     def _lookup(self) -> Lookup:
-        return Lookup(self.machine, self._assembler, self._json_dir)
+        return Lookup(self.machine, self._assembler, self.json, describing=self._describing)
+
+    @cached_property
+    def json(self) -> JsonNames | None:
+        """The configured event JSON."""
+        if self._json_dir is None:
+            return None
+        from pmcd.events.eventjson import JsonNames
+
+        return JsonNames(self.machine, self._json_dir)
 
     def resolve(
         self, specs: Sequence[str], *, masks: Masks | None = None, tracepoints: bool = True
@@ -109,7 +122,7 @@ class Catalogue:
         """The one event that a spec stands for, to compare with events on `pmus`; else None.
 
         Every start asks this of dozens of specs, so it opens nothing, and it spares the search
-        for a name in other PMUs, which would load libpfm4 and the JSON.
+        for a name in other PMUs, which would load the native names.
         """
         with self._lock:
             if (text, tracepoints) in self._meanings:
@@ -117,9 +130,7 @@ class Catalogue:
             event = None
             with suppress(SpecError, Denied, ValueError):
                 spec = parse_spec(text)
-                if isinstance(spec.target, Terms) and not any(
-                    pmu.name in pmus for pmu in self._lookup.select(spec.target.pmu)
-                ):
+                if not self._may_be_on(spec, pmus):
                     return None
                 (match,) = self._match(spec, tracepoints, 0)
                 event = match if isinstance(match, Event) else self._unprobed.event(*match)
@@ -130,6 +141,14 @@ class Catalogue:
                 self._meanings[text, tracepoints] = event
             return event
 
+    def _may_be_on(self, spec: Spec, pmus: Collection[str]) -> bool:
+        lookup, target = self._lookup, spec.target
+        if isinstance(target, Terms):
+            return any(pmu.name in pmus for pmu in lookup.select(target.pmu))
+        if isinstance(target, Name) and not target.qualifiers and set(pmus) <= _KERNELS_OWN:
+            return target.head in self._aliases or find_generic(target.head) is not None
+        return True
+
     def _events(self, spec: Spec, masks: Mods, tracepoints: bool) -> Iterator[Event]:
         if spec.text.startswith("@"):  # pmcd.metrics puts the set's events in its place
             yield unavailable(spec.plus(masks), Kind.SOFTWARE, "it is a set, not one event")
@@ -137,8 +156,8 @@ class Catalogue:
         for match in self._match(spec.plus(masks), tracepoints, 0):
             event = match if isinstance(match, Event) else self._assembler.event(*match)
             if event.spec != spec.text and not is_glob(spec.body):
-                narrow = event.user_only and replace(event.user_only, spec=spec.text)
-                event = replace(event, spec=spec.text, user_only=narrow)
+                narrow = event.user_only and event.user_only._replace(spec=spec.text)
+                event = event._replace(spec=spec.text, user_only=narrow)
             yield event
 
     def _match(self, spec: Spec, tracepoints: bool, depth: int) -> list[_Match]:
@@ -161,10 +180,10 @@ class Catalogue:
         if others:
             raise SpecError(f"the alias {quote(name)} must stand for one event, not for a glob")
         if isinstance(first, Event):
-            return replace(first, name=spec.text, spec=spec.text)
-        drafts = [replace(draft, origin="alias", native=target.text) for draft in first[1]]
+            return first._replace(name=spec.text, spec=spec.text)
+        drafts = [draft._replace(origin="alias", native=target.text) for draft in first[1]]
         mods = first[0].mods
-        return replace(spec.plus(Mods(mode=mods.mode)), mods=mods), drafts
+        return spec.plus(Mods(mode=mods.mode))._replace(mods=mods), drafts
 
     def _match_terms(self, spec: Spec, terms: Terms, tracepoints: bool) -> _Match:
         pmus = self._lookup.select(terms.pmu)
@@ -214,9 +233,7 @@ class Catalogue:
         """Older Intel events have unit masks called I and E, which are then no modifiers."""
         if spec.mods.inv is None and spec.mods.edge is None:
             return spec
-        pmus = self.machine.naming_pmus
-        masks = frozenset(m for pmu in pmus for m in self._lookup.libpfm.unit_masks(name.head, pmu))
-        return parse_spec(spec.text, masks)
+        return parse_spec(spec.text, self._lookup.unit_masks(name.head))
 
     def _on_cores(self, spec: Spec, drafts: Sequence[Draft]) -> tuple[Spec, Sequence[Draft]]:
         """An event of one kind of core is shown with its PMU, lest it pass for the whole."""
@@ -259,7 +276,9 @@ class Catalogue:
                 f"{quote(name.qualifiers[0])} in {text} is not a modifier; {MODIFIERS}. "
                 f"{quote(works)} alone would work"
             )
-        # libpfm4 and the JSON have no hyphens in their names, so they can stay unloaded.
+        if self.json and (pmu := self.json.absent_unit(name.head)):
+            return unavailable(spec, Kind.UNCORE, f"this machine has no PMU {quote(pmu)}")
+        # The vendors have no hyphens in their names, so their tables can stay unloaded.
         native = "-" not in name.head
         among = lookup.kernel + (lookup.native if native else lookup.tables)
         names = [*self._aliases, *(listed[0] for listed in lookup.listed(among))]
@@ -284,17 +303,12 @@ class Catalogue:
 
     def entries(self, pattern: str = "", *, tracepoints: bool = True) -> list[Entry]:
         """The names that hold `pattern`, or whose descriptions do; a glob may match the name."""
-        pattern = pattern.strip().lower()
-        if len(pattern) > MAX_SPEC:
-            raise SpecError(f"the pattern is longer than {MAX_SPEC} characters")
+        wanted = searcher(pattern)
         with self._lock:
             entries = [*self._alias_entries(tracepoints), *self._named_entries]
             if tracepoints:
                 entries += self._list_tracepoints()
-        if is_glob(pattern):
-            glob = matcher(pattern)
-            return [entry for entry in entries if glob(entry.name) or glob(entry.description)]
-        return [e for e in entries if pattern in e.name.lower() or pattern in e.description.lower()]
+        return [entry for entry in entries if wanted(entry.name, entry.description)]
 
     def _alias_entries(self, tracepoints: bool) -> Iterator[Entry]:
         for name in self._aliases:

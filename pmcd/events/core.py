@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 from pmcd.errors import SpecError
-from pmcd.events import generic
+from pmcd.events import generic, vendor
 from pmcd.events.draft import Draft
 from pmcd.events.pmu import Pmu
 from pmcd.events.sources import GenericNames, PortableNames, SysfsNames, native_name
@@ -16,6 +15,9 @@ from pmcd.events.spec import parse_number
 _X86_CONTROL = 0x530000
 _SLOTS = 0x400
 _ARM_BRANCHES = (0x21, 0x0C)
+_ARM_SLOT_STALLS = (0x3D, 0x3E, 0x3F)
+# Every real core has some of these cache and branch events. An emulated one has none.
+_ARM_REAL = frozenset((0x03, 0x04, 0x10, 0x12))
 
 
 class Core:
@@ -36,12 +38,20 @@ class Core:
 
     @cached_property
     def _implemented(self) -> frozenset[int]:
-        return frozenset(self._published.values())
+        codes = set(self._published.values())
+        # KVM hides the pipeline's width, and for that reason these events, which still count.
+        if parse_number(self.pmu.read("caps/slots") or "") == 0 and self.model.slots:
+            codes.update(_ARM_SLOT_STALLS if codes & _ARM_REAL else ())
+        return frozenset(codes)
+
+    def _published_code(self, event: generic.Generic) -> int | None:
+        return self._published.get(event.sysfs_name) if event.type == generic.HARDWARE else None
 
     def _mapping(self, event: generic.Generic) -> int | bool:
         """The code of a generic event; else whether the kernel is known to map it at all."""
-        if event.type == generic.HARDWARE and event.sysfs_name in self._published:
-            return self._published[event.sysfs_name]
+        published = self._published_code(event)
+        if published is not None and published not in self.model.withdrawn:
+            return published
         if self._arm and event.name == "branches":
             # Kernels differ in which of the two they prefer.
             codes = [code for code in _ARM_BRANCHES if code in self._implemented]
@@ -67,7 +77,15 @@ class Core:
         code = self.code(draft)
         if code is None and self._arm and draft.generic.name == "branches":
             code = _ARM_BRANCHES[0]
-        return None if code is None else replace(draft, words=(code, 0, 0, 0), type=None)
+        return None if code is None else draft._replace(words=(code, 0, 0, 0), type=None)
+
+    def corrected(self, draft: Draft) -> Draft:
+        """A generic event that this kernel maps wrongly, as later kernels map it."""
+        code = self._published_code(draft.generic) if draft.generic else None
+        if code not in self.model.withdrawn:
+            return draft
+        missing = f"this kernel maps it to event {code:#x}, which {self.model.name} does not count"
+        return self.as_native(draft) or draft._replace(missing=missing)
 
     def editable(self, draft: Draft) -> Draft:
         """Only a native code can take masks and terms."""
@@ -80,7 +98,11 @@ class Core:
         code = self.code(draft)
         if code is None or not (draft.generic or draft.native):
             return draft.native
-        name = native_name(self.pmu, code) if draft.generic and self.model.arch != "x86" else ""
+        name = ""
+        if draft.generic and self.model.arch != "x86":
+            name = native_name(self.pmu, code)
+        elif draft.generic and draft.native and (row := vendor.table_of(self.pmu).coded(code)):
+            name = row.name
         name = name or draft.native
         return f"{name} ({code:#x})" if name else f"event {code:#x}"
 
@@ -114,8 +136,7 @@ class Core:
                 f"this CPU does not implement {name} ({code:#x}): "
                 f"it is not in the events/ folder of {self.pmu.name}"
             )
-        # Every real core has cache or branch events. An emulated one has nothing unlisted.
-        if not self._implemented & {0x03, 0x04, 0x10, 0x12}:
+        if not self._implemented & _ARM_REAL:  # then it has nothing unlisted
             return f"{self.pmu.name} implements only {', '.join(self._published)}"
         return ""
 

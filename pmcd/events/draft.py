@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pmcd.errors import SpecError
 from pmcd.events import generic
@@ -18,8 +17,7 @@ SAMPLING_TERMS = frozenset(
 _WHOLE_WORDS = {name: Field(word, tuple(range(64))) for word, name in enumerate(WORD_NAMES)}
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(NamedTuple):
     pmu: Pmu
     words: Words = (0, 0, 0, 0)
     type: int | None = None  # where it is not the PMU's own: generic, cache or raw
@@ -43,7 +41,7 @@ class Draft:
 
     def unscaled(self) -> Draft:
         """A plain count, for when the encoding has changed under the name's unit."""
-        return replace(self, unit="", scale=1.0, level=False)
+        return self._replace(unit="", scale=1.0, level=False)
 
     def with_term(self, name: str, value: int) -> Draft:
         field = self.pmu.fields.get(name) or _WHOLE_WORDS.get(name)
@@ -56,7 +54,7 @@ class Draft:
                 f"{field.limit:#x}"
             )
         blanks = tuple(blank for blank in self.blanks if blank != name)
-        return replace(self, words=field.put(self.words, value), blanks=blanks)
+        return self._replace(words=field.put(self.words, value), blanks=blanks)
 
     def with_terms(self, terms: str) -> Draft:
         """Apply terms that the kernel wrote. Those that this PMU cannot take make it missing."""
@@ -67,15 +65,15 @@ class Draft:
             if written == "?":
                 blanks.append(name)
             elif value is None:
-                return replace(self, missing=f"its definition has the bad term {quote(term)}")
+                return self._replace(missing=f"its definition has the bad term {quote(term)}")
             elif name not in SAMPLING_TERMS:
                 try:
                     part = Draft(self.pmu).with_term(name, value).words
                 except SpecError as error:
-                    return replace(self, missing=f"its definition does not suit the PMU: {error}")
+                    return self._replace(missing=f"its definition does not suit the PMU: {error}")
                 # A whole config1 may follow a term that lies in it, so they add up.
                 words = [word | bits for word, bits in zip(words, part, strict=True)]
-        return replace(self, words=(words[0], words[1], words[2], words[3]), blanks=tuple(blanks))
+        return self._replace(words=(words[0], words[1], words[2], words[3]), blanks=tuple(blanks))
 
 
 class Source(Protocol):

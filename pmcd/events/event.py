@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 
 class Kind(enum.Enum):
@@ -20,8 +20,7 @@ class Kind(enum.Enum):
     OTHER = "other"
 
 
-@dataclass(frozen=True, slots=True)
-class Encoding:
+class Encoding(NamedTuple):
     """One `perf_event_attr` on one PMU. A breakpoint's address and length are config1 and 2."""
 
     pmu: str
@@ -34,20 +33,20 @@ class Encoding:
     exclude_user: bool = False
     exclude_kernel: bool = False
     exclude_hv: bool = False
+    exclude_guest: bool = False
     # The only CPUs to open it on (a hybrid PMU's `cpus`, an uncore's `cpumask`); None for all.
-    cpus: frozenset[int] | None = field(default=None, compare=False)
+    cpus: frozenset[int] | None = None
     # Equal for every spelling of one encoding, such as `cycles` and its raw code.
-    key: Hashable = field(default=None, compare=False)
+    key: Hashable = None
     # The encoding that the kernel demands as the group's leader: Intel's `slots`.
-    leader: Encoding | None = field(default=None, compare=False)
+    leader: Encoding | None = None
     # What a core PMU is programmed with: `config`, or the code behind a generic event if known.
-    code: int | None = field(default=None, compare=False)
+    code: int | None = None
     # sysfs `.per-pkg` on a PMU with no cpumask: `cpus` then holds one CPU of each package.
-    per_package: bool = field(default=False, compare=False)
+    per_package: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(NamedTuple):
     """Its value is the sum over its encodings, times `scale`."""
 
     name: str  # as shown: the spec as typed, with the mode in force
@@ -67,8 +66,7 @@ class Event:
     unlabelled: str = ""  # the spec behind `name`, where a set has given it a name of its own
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):
     """A row of `pmcctl list`. Its event serves to check rights: resolve `name` to count it."""
 
     name: str

@@ -38,6 +38,7 @@ def _encoding(encoding: Encoding) -> dict[str, Any]:
         "exclude_user": encoding.exclude_user,
         "exclude_kernel": encoding.exclude_kernel,
         "exclude_hv": encoding.exclude_hv,
+        "exclude_guest": encoding.exclude_guest,
         "code": encoding.code,
         "cpus": None if encoding.cpus is None else format_cpus(encoding.cpus),
         "leader": _encoding(encoding.leader) if encoding.leader else None,

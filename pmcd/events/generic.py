@@ -73,6 +73,9 @@ def find_generic(name: str) -> Generic | None:
     if found := _by_name().get(name.lower()):
         return found
     for level, (spellings, _, _) in enumerate(_CACHES):
+        starts = tuple(f"{spelling}-" for spelling in spellings.lower().split("|"))
+        if not name.lower().startswith(starts):  # compiling each pattern would be slow
+            continue
         if match := re.fullmatch(f"(?:{spellings}){_CACHE_SUFFIX}", name, re.IGNORECASE):
             operation = 1 if match["store"] else 2 if match["prefetch"] else 0
             event = _cache_event(level, operation, bool(match["miss"]))

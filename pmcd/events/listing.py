@@ -8,7 +8,8 @@ from typing import Any
 from pmcd.errors import Denied
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.event import Event
-from pmcd.metrics.listing import MORE_FIELDS, set_rows
+from pmcd.events.globs import searcher
+from pmcd.metrics.listing import MORE_FIELDS, set_rows, vendor_rows
 from pmcd.metrics.model import EventSet
 from pmcd.metrics.selection import Selector
 from pmcd.metrics.setting import Setting
@@ -27,9 +28,9 @@ def listing(
 ) -> dict[str, Any]:
     """`countable` narrows an event to what the caller may count, or raises Denied."""
     no_pmu = catalogue.machine.no_pmu_reason() or None
+    selector = Selector(Setting(catalogue, None, tracepoints=tracepoints), own_sets, countable)
     if (pattern := pattern.strip()).startswith("@"):
-        setting = Setting(catalogue, None, tracepoints=tracepoints)
-        rows = set_rows(Selector(setting, own_sets, countable), pattern)
+        rows = set_rows(selector, pattern)
         return {"fields": FIELDS + MORE_FIELDS, "events": rows, "no_pmu": no_pmu}
     rows = []
     for entry in catalogue.entries(pattern, tracepoints=tracepoints):
@@ -49,4 +50,8 @@ def listing(
                     why_not or None,
                 ]
             )
+    if catalogue.json:
+        rows += [
+            row for row in vendor_rows(selector, searcher(pattern)) if everything or not row[5]
+        ]
     return {"fields": FIELDS, "events": rows, "no_pmu": no_pmu}

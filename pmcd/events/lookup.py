@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from difflib import get_close_matches
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pmcd.errors import Denied, SpecError
-from pmcd.events import generic, sources
+from pmcd.events import generic, sources, vendor
 from pmcd.events.assemble import Assembler
 from pmcd.events.draft import SAMPLING_TERMS, Draft, Source
 from pmcd.events.event import Kind
-from pmcd.events.eventjson import JsonNames
 from pmcd.events.libpfm import LibpfmNames
 from pmcd.events.machine import Machine
 from pmcd.events.pmu import FORBIDDEN, Pmu
 from pmcd.events.spec import Terms, parse_number, quote
 from pmcd.events.tracepoints import matching
+
+if TYPE_CHECKING:
+    from pmcd.events.eventjson import JsonNames
 
 _RAW = re.compile(r"r(?:0x)?([0-9a-f]{1,16})")
 # These make a named event another one, in another unit. A mere filter does not.
@@ -28,6 +28,8 @@ _SAMPLING_PMUS = ("ibs_op", "ibs_fetch", "cpum_sf")
 
 def nearest(name: str, known: Sequence[str], *, parts: bool = True) -> list[str]:
     """Up to three names that are spelled like it or, with `parts`, hold it."""
+    from difflib import get_close_matches
+
     by_lower = {candidate.lower(): candidate for candidate in reversed(known)}
     close = get_close_matches(name.lower()[:80], by_lower, 3, 0.7)
     if parts and len(name) > 2:
@@ -44,7 +46,11 @@ def refuse_forbidden(name: str, pmus: Sequence[Pmu] = ()) -> None:
 
 
 class Lookup:
-    def __init__(self, machine: Machine, assembler: Assembler, json_dir: Path | None) -> None:
+    """With `describing`, libpfm4 is loaded to describe the vendor's names. A list always is."""
+
+    def __init__(
+        self, machine: Machine, assembler: Assembler, json: JsonNames | None, *, describing: bool
+    ) -> None:
         self._machine = machine
         self._assembler = assembler
         self.libpfm = LibpfmNames(machine)
@@ -56,11 +62,10 @@ class Lookup:
         ]
         self.tables: list[Source] = [sources.TableNames(), sources.FreeBsdNames()]
         # These cost memory, so they wait until no other source knows a name.
-        self.native: list[Source] = [
-            *([JsonNames(machine, json_dir)] if json_dir else []),
-            self.libpfm,
-            *self.tables,
-        ]
+        configured: list[Source] = [json] if json else []
+        rest: list[Source] = [self.libpfm, *self.tables]
+        self._described = [*configured, vendor.VendorNames(self.libpfm.describe), *rest]
+        self.native = self._described if describing else [*configured, vendor.VendorNames(), *rest]
 
     def units(self) -> list[list[Pmu]]:
         """The PMUs that count an event together: software, the cores, then each set of boxes."""
@@ -84,6 +89,15 @@ class Lookup:
             raise SpecError(f"several PMUs have an event {quote(name)}; count {choices}")
         return found[0] if found else []
 
+    def unit_masks(self, event: str) -> frozenset[str]:
+        """Those of an event's unit masks that could be taken for modifiers."""
+        masks = set()
+        for pmu in self._machine.naming_pmus:
+            table = vendor.table_of(pmu)
+            masks |= {letter for letter in "ie" if table.named(f"{event}.{letter}")}
+            masks.update(self.libpfm.unit_masks(event, pmu))
+        return frozenset(masks)
+
     def raw(self, name: str, pmus: Sequence[Pmu] | None = None) -> list[Draft]:
         match = _RAW.fullmatch(name)
         if match is None:
@@ -91,8 +105,8 @@ class Lookup:
         words = (int(match[1], 16), 0, 0, 0)
         draft = Draft(self._machine.naming_pmus[0], words, origin="raw", description="A raw code")
         if pmus is None:
-            return [replace(draft, pmu=p, type=generic.RAW) for p in self._machine.naming_pmus]
-        return [replace(draft, pmu=pmu) for pmu in pmus]
+            return [draft._replace(pmu=p, type=generic.RAW) for p in self._machine.naming_pmus]
+        return [draft._replace(pmu=pmu) for pmu in pmus]
 
     def listed(self, among: Sequence[Source]) -> Iterator[tuple[str, str, list[Pmu], Source]]:
         """Each name: as a spec, bare, and with the PMUs and the source that have it."""
@@ -110,7 +124,7 @@ class Lookup:
 
     def listed_drafts(self, name: str, pmus: Sequence[Pmu], source: Source) -> list[Draft]:
         """For a list, one box stands for all: a server has thousands of events on dozens."""
-        among = self.kernel if source in self.kernel else self.native
+        among = self.kernel if source in self.kernel else self._described
         if pmus[0].kind is Kind.CORE:
             return _drafts(name, among, pmus)
         return next(filter(None, (_drafts(name, among, [pmu]) for pmu in pmus)), [])
@@ -183,7 +197,7 @@ class Lookup:
         if values.keys() & _SELECTING_TERMS:
             draft = draft.unscaled()
         changed = f"{named.description}, with {', '.join(values)} changed"
-        return replace(draft, origin="terms", native="", description=changed)
+        return draft._replace(origin="terms", native="", description=changed)
 
 
 def _drafts(name: str, among: Sequence[Source], pmus: Sequence[Pmu]) -> list[Draft]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import platform
+import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pmcd.errors import UsageError
-from pmcd.events import generic
+from pmcd.events import generic, vendor
 from pmcd.events.event import Encoding, Kind
 from pmcd.events.files import list_names, read_table, read_text
 from pmcd.events.identity import arm_revision, cpu_id, is_virtual
@@ -21,6 +23,7 @@ _FIXED_TYPES = {
     "tracepoint": generic.TRACEPOINT,
     "breakpoint": generic.BREAKPOINT,
 }
+_FIRST_OTHER_TYPE = 12
 _TOPDOWN = "retiring bad-spec fe-bound be-bound heavy-ops br-mispredict fetch-lat mem-bound"
 
 
@@ -54,15 +57,25 @@ class Machine:
         if self.sysfs is None:
             for model in self._named:
                 pmus[model.pmu] = _described_pmu(model)
-                pmus |= {n: Pmu(n, int(files["type"]), files) for n, files in model.pmus.items()}
+                for number, (name, folders) in enumerate(model.pmus.items()):
+                    pmus[name] = Pmu(name, _FIRST_OTHER_TYPE + number, _files_of(folders))
             return pmus
         for name in list_names(self.sysfs / DEVICES):
             folder = self.sysfs / DEVICES / name
             if (type_ := read_text(folder / "type") or "").isdecimal():
-                pmu = pmus[name] = Pmu(name, int(type_), folder)
+                pmu = Pmu(name, int(type_), folder)
                 if pmu.kind is Kind.CORE:
                     self._identify(pmu)
+                    # A hybrid CPU's driver has a PMU for each kind of core, even an absent kind.
+                    if pmu.cpus == frozenset() and self._all_online():
+                        continue
+                pmus[name] = pmu
         return pmus
+
+    def _all_online(self) -> bool:
+        assert self.sysfs
+        cpus = self.sysfs / "devices/system/cpu"
+        return read_text(cpus / "online") == read_text(cpus / "present")
 
     def _identify(self, pmu: Pmu) -> None:
         if self._named:
@@ -75,7 +88,12 @@ class Machine:
             if model.drives(pmu.name) or (pmu.name == "cpu" and model.arch == "x86"):
                 pmu.model = model
                 return
-        pmu.model = identify(pmu.name, pmu.cpuid, pmu.read("caps/pmu_name") or "")
+        driver = pmu.read("caps/pmu_name") or ""
+        pmu.model = identify(pmu.name, pmu.cpuid, driver)
+        # With only big cores, a hybrid CPU may have a plain `cpu`. A guest's may be on either kind.
+        if pmu.model.base and pmu.name == "cpu" and not self.virtual:
+            big = identify("cpu_core", pmu.cpuid, driver)
+            pmu.model = pmu.model if big.base else big
 
     @cached_property
     def core_pmus(self) -> tuple[Pmu, ...]:
@@ -89,9 +107,10 @@ class Machine:
         if self.core_pmus:
             return self.core_pmus
         cpuid = cpu_id(self.sysfs, self._cpuinfo, 0) if self.sysfs else ""
-        known = [*self._named, *(identify(n, cpuid, "") for n in ("cpu_core", "cpu", "armv8_"))]
-        model = next((m for m in known if m.cpuid and not m.base), None)
-        pmu = _described_pmu(model or (known[0] if self._named else identify("cpu", cpuid, "")))
+        known = (identify(name, cpuid, "") for name in ("cpu", "cpu_core", "armv8_"))
+        exact = (model for model in known if model.cpuid and not model.base)
+        model = next(iter(self._named), None) or next(exact, None) or identify("cpu", cpuid, "")
+        pmu = _described_pmu(model)
         pmu.cpuid = pmu.cpuid if self._named else cpuid
         return (pmu,)
 
@@ -110,7 +129,7 @@ class Machine:
     @property
     def x86(self) -> bool:
         if self.native:
-            return platform.machine() in ("x86_64", "i686", "i586")
+            return os.uname().machine in ("x86_64", "i686", "i586")
         return self.naming_pmus[0].model.arch == "x86"
 
     @cached_property
@@ -147,6 +166,8 @@ class Machine:
 
     def current_cpus(self, encoding: Encoding) -> frozenset[int] | None:
         """`encoding.cpus` as they are now: hotplug moves a cpumask."""
+        if encoding.cpus is None:
+            return None
         if encoding.per_package:
             return self.package_cpus()
         pmu = self.pmus.get(encoding.pmu)
@@ -168,13 +189,16 @@ class Machine:
 def _described_pmu(model: Model) -> Pmu:
     """The sysfs files that the model's driver would publish."""
     files = {f"format/{name}": bits for name, bits in model.format.items() if bits}
+    pmu = Pmu(model.pmu, model.type, files)
+    pmu.kind, pmu.model, pmu.cpuid = Kind.CORE, model, model.sample
+    if model.slots:
+        files["caps/slots"] = str(model.slots)
     if model.arch == "arm64":
-        rows = read_table(model.common)
-        ranges = model.implements or [(0, 0xFFFF)]
+        listed = vendor.table_of(pmu)
         files |= {
             f"events/{name.lower()}": f"event={code}"
-            for name, code, _ in rows
-            if any(low <= int(code, 16) <= high for low, high in ranges)
+            for name, code, _ in read_table(model.common)
+            if not listed or listed.coded(int(code, 16))
         }
     elif model.format:
         for event in generic.generic_events().values():
@@ -185,6 +209,12 @@ def _described_pmu(model: Model) -> Pmu:
         files["events/slots"] = "event=0x00,umask=0x4"
         for number, name in enumerate(_TOPDOWN.split()[: model.topdown]):
             files[f"events/topdown-{name}"] = f"event=0x00,umask={0x80 + number:#x}"
-    pmu = Pmu(model.pmu, model.type, files)
-    pmu.kind, pmu.model, pmu.cpuid = Kind.CORE, model, model.sample
     return pmu
+
+
+def _files_of(folders: Mapping[str, Any]) -> dict[str, str]:
+    """The sysfs files of one of a model's other PMUs."""
+    files = {} if folders.get("every_cpu") else {"cpumask": "0"}
+    for folder in ("format", "events"):
+        files |= {f"{folder}/{name}": text for name, text in folders.get(folder, {}).items()}
+    return files

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pmcd.errors import UsageError
 from pmcd.events.spec import MAX_TEXT, Mods, parse_flag, parse_number, quote
 
 
-@dataclass(frozen=True, slots=True)
-class Masks:
+class Masks(NamedTuple):
     counter: tuple[int, ...] = ()
     inv: tuple[int, ...] = ()
     edge: tuple[int, ...] = ()

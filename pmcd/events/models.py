@@ -5,21 +5,21 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from pmcd.errors import UsageError
 from pmcd.events.files import DATA
 from pmcd.events.spec import quote
 
 # What identifies a model, and so never passes to those that are `like` it.
-_NOT_INHERITED = ("like", "aka", "cpuid", "driver", "base", "whole", "libpfm", "names", "pmus")
+_NOT_INHERITED = ("aka", "cpuid", "driver", "base", "whole", "libpfm", "names", "vendor", "pmus")
+_FILES = ("cpus-amd.toml", "cpus-arm.toml", "cpus-intel.toml", "cpus-power.toml")
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+class Model(NamedTuple):
     """One kind of core. docs/cpu-support.md explains each field."""
 
     name: str
@@ -37,55 +37,74 @@ class Model:
     counters_vary: bool = False
     fixed: Sequence[Sequence[int]] = ()
     bits: int | None = None
+    slots: int | None = None
     rules: str = ""
     modes: bool = True
     max_mask: int | None = None
     flags_need_mask: bool = False
     code_bits: int | None = None
     cache_level: str = ""
+    vendor: str = ""
     libpfm: Sequence[str] = ()
+    libpfm_detects: bool = True
     names: str = ""
     common: str = ""
-    implements: Sequence[Sequence[int]] = ()
     topdown: int = 0
-    format: Mapping[str, str] = field(default_factory=dict)
-    generic: Mapping[str, int | bool] = field(default_factory=dict)
-    portable: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    pmus: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    lacks: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    withdrawn: Sequence[int] = ()
+    format: Mapping[str, str] = _NOTHING
+    generic: Mapping[str, int | bool] = _NOTHING
+    portable: Mapping[str, Mapping[str, Any]] = _NOTHING
+    pmus: Mapping[str, Mapping[str, Any]] = _NOTHING
+    lacks: Mapping[str, Sequence[int]] = _NOTHING
 
     def drives(self, pmu: str) -> bool:
-        return any(fnmatchcase(pmu, name) for name in (self.pmu_pattern or self.pmu).split())
+        names = (self.pmu_pattern or self.pmu).split()
+        return any(pmu.startswith(n[:-1]) if n.endswith("*") else pmu == n for n in names)
 
 
 UNKNOWN = Model("unknown", base=True)
 
 
 @cache
-def models() -> dict[str, Model]:
+def _texts() -> dict[str, str]:
+    """Each model's part of the files. Parsing them all would take longer than most commands do."""
+    whole = "".join((DATA / file).read_text(encoding="utf-8") for file in _FILES)
+    parts = re.split(r"\n(?=\[[\w-]+\]\n)", whole)[1:]
+    return {part[1 : part.index("]")]: part for part in parts}
+
+
+@cache
+def _fields(name: str) -> dict[str, Any]:
+    own = tomllib.loads(_texts()[name])[name]
+    parent = _fields(own.pop("like")) if "like" in own else {}
+    fields = {key: value for key, value in parent.items() if key not in _NOT_INHERITED}
+    for key, value in own.items():
+        fields[key] = fields.get(key, {}) | value if isinstance(value, dict) else value
+    return fields
+
+
+@cache
+def _model(name: str) -> Model:
+    return Model(name, **_fields(name))
+
+
+def models() -> list[Model]:
     """Every model, each after the one that it is like."""
-    tables: dict[str, dict[str, Any]] = {}
-    for path in sorted(DATA.glob("cpus-*.toml")):
-        for name, own in tomllib.loads(path.read_text(encoding="utf-8")).items():
-            parent = tables[own.pop("like")] if "like" in own else {}
-            table = {key: value for key, value in parent.items() if key not in _NOT_INHERITED}
-            for key, value in own.items():
-                table[key] = table.get(key, {}) | value if isinstance(value, dict) else value
-            tables[name] = table
-    return {name: Model(name, **table) for name, table in tables.items()}
+    return list(map(_model, _texts()))
 
 
 def model_names() -> list[str]:
     """What `--cpu` takes."""
-    return sorted({n for m in models().values() if not m.base for n in (m.name, m.whole) if n})
+    return sorted({n for m in models() if not m.base for n in (m.name, m.whole) if n})
 
 
 def named_models(name: str) -> list[Model]:
     """The model of that name, or each kind of core of a hybrid CPU."""
     wanted = name.strip().lower()
+    likely = [own for own, text in _texts().items() if own == wanted or f'"{wanted}"' in text]
     found = [
         model
-        for model in models().values()
+        for model in map(_model, likely)
         if not model.base and wanted and wanted in (model.name, model.whole, *model.aka)
     ]
     if not found:
@@ -95,16 +114,18 @@ def named_models(name: str) -> list[Model]:
 
 def identify(pmu: str, cpuid: str, driver: str) -> Model:
     """The model behind a core PMU, from the CPU's identity or else the driver's `pmu_name`."""
-    candidates = [model for model in reversed(models().values()) if model.drives(pmu)]
-    for model in candidates:
-        if cpuid:
-            matches = bool(model.cpuid and re.fullmatch(model.cpuid, cpuid))
+    for name, text in reversed(_texts().items()):
+        if _has_identity(text, cpuid) if cpuid else "\ndriver = " in text:
+            model = _model(name)
             # A POWER partition in compatibility mode runs another driver, with other codes.
-            if model.arch == "powerpc" and driver and not re.fullmatch(model.driver, driver):
-                matches = False
-        else:
-            matches = bool(model.driver and re.fullmatch(model.driver, driver))
-        if matches:
-            return model
+            by_driver = not cpuid or (model.arch == "powerpc" and driver)
+            if model.drives(pmu) and (not by_driver or re.fullmatch(model.driver, driver)):
+                return model
     # Arm and XScale drivers name their PMU after its architecture.
-    return next((model for model in candidates if not model.cpuid and not model.base), UNKNOWN)
+    others = (_model(name) for name, text in reversed(_texts().items()) if "\ncpuid = " not in text)
+    return next((model for model in others if not model.base and model.drives(pmu)), UNKNOWN)
+
+
+def _has_identity(text: str, cpuid: str) -> bool:
+    pattern = text.partition('\ncpuid = "')[2].partition('"')[0]
+    return cpuid[:4] in pattern and bool(re.fullmatch(pattern, cpuid))  # compiling them is slow

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pmcd.cpulist import parse_cpus
 from pmcd.errors import UsageError
@@ -38,8 +38,7 @@ def kind_by_name(name: str) -> Kind:
     return next((k for k, names in _KINDS.items() if re.fullmatch(names, name.lower())), Kind.OTHER)
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(NamedTuple):
     """Where a term's value goes: its bits, lowest first, in one config word."""
 
     word: int

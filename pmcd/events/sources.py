@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from pmcd.events import generic
+from pmcd.events import generic, vendor
 from pmcd.events.draft import Draft, parse_scale
 from pmcd.events.event import Kind
 from pmcd.events.files import read_table
@@ -22,7 +21,7 @@ class _Alias(NamedTuple):
 
 class _Row(NamedTuple):
     name: str
-    config: int
+    code: str  # in hexadecimal, or as the event's name in the vendor's table
     description: str
 
 
@@ -34,7 +33,7 @@ def _portable_aliases() -> dict[str, _Alias]:
 @cache
 def _table(*files: str) -> dict[str, _Row]:
     lines = (line for file in files if file for line in read_table(file))
-    rows = (_Row(name, int(code, 16), "".join(description)) for name, code, *description in lines)
+    rows = (_Row(name, code, "".join(description)) for name, code, *description in lines)
     return {row.name.lower().replace(".", ":"): row for row in rows}
 
 
@@ -42,18 +41,9 @@ def _native_table(pmu: Pmu) -> dict[str, _Row]:
     return _table(pmu.model.common, pmu.model.names)
 
 
-def _combined(table: dict[str, _Row], name: str) -> _Row | None:
-    """x86's `EVENT:A:B`, where A and B are separate bits of the unit mask."""
-    head, *masks = name.split(":")
-    rows = [row for mask in masks if (row := table.get(f"{head}:{mask}"))]
-    if len(rows) < max(len(masks), 2) or len({row.config & ~0xFF00 for row in rows}) > 1:
-        return None
-    config = 0
-    for row in rows:
-        if config & row.config & 0xFF00 or not row.config & 0xFF00:
-            return None
-        config |= row.config
-    return _Row(name, config, "; ".join(filter(None, (row.description for row in rows))))
+def _code(row: _Row, pmu: Pmu) -> int:
+    listed = None if row.code.startswith("0x") else vendor.table_of(pmu).named(row.code)
+    return listed.code if listed else int(row.code, 16)
 
 
 def _noted(description: str, note: str) -> str:
@@ -105,16 +95,19 @@ class PortableNames:
             pmu, origin="portable", description=_noted(alias.description, entry.get("note", ""))
         )
         if "none" in entry:
-            return replace(draft, missing=f"{pmu.model.name} {entry['none']}")
+            return draft._replace(missing=f"{pmu.model.name} {entry['none']}")
         if "code" in entry:
-            return replace(draft, words=(entry["code"], 0, 0, 0), native=entry["native"])
-        if event := generic.find_generic(entry.get("generic", alias.generic)):
+            return draft._replace(words=(entry["code"], 0, 0, 0), native=entry["native"])
+        if "event" in entry:
+            name = entry["event"].lower()
+            if named := vendor.VendorNames().find(name, pmu) or TableNames().find(name, pmu):
+                return draft._replace(words=named.words, native=entry["event"])
+        elif event := generic.find_generic(entry.get("generic", alias.generic)):
             native = entry.get("native") or ("" if event.name == name else event.name)
-            return replace(draft, words=(event.config, 0, 0, 0), type=event.type, native=native)
-        return replace(
-            draft,
+            return draft._replace(words=(event.config, 0, 0, 0), type=event.type, native=native)
+        return draft._replace(
             missing="it takes a table for the CPU model, and pmcd has none for this one; "
-            "use a native name from `pmcctl list`, or a raw code",
+            "use a native name from `pmcctl list`, or a raw code"
         )
 
     def names(self, pmu: Pmu) -> Iterable[str]:
@@ -162,16 +155,21 @@ class TableNames:
 
     def find(self, name: str, pmu: Pmu) -> Draft | None:
         table, name = _native_table(pmu), name.replace(".", ":")
-        row = table.get(name) or _combined(table, name)
-        if row is None:
+        head, *masks = name.split(":")
+        keys = [name] if name in table or not masks else [f"{head}:{mask}" for mask in masks]
+        if not all(key in table for key in keys):
             return None
+        code = vendor.combined_code([_code(table[key], pmu) for key in keys])
+        if code is None:
+            return None
+        description = "; ".join(filter(None, (table[key].description for key in keys)))
         return Draft(
             pmu,
-            (row.config, 0, 0, 0),
+            (code, 0, 0, 0),
             # XScale's codes are raw ones: its PMU has no format to give them another meaning.
             generic.RAW if pmu.model.code_bits else None,
             origin=f"{pmu.model.name} table",
-            description=row.description or f"Native event {row.config:#x}",
+            description=description or f"Native event {code:#x}",
         )
 
     def names(self, pmu: Pmu) -> Iterable[str]:
@@ -180,4 +178,4 @@ class TableNames:
 
 def native_name(pmu: Pmu, code: int) -> str:
     """The first name that the model's table has for a code."""
-    return next((row.name for row in _native_table(pmu).values() if row.config == code), "")
+    return next((row.name for row in _native_table(pmu).values() if _code(row, pmu) == code), "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pmcd.errors import SpecError
 
@@ -23,6 +23,11 @@ _TOKEN = re.compile(
     r"\{|\}[^\s,{}]*|[\s,]+|mem:[^\s,{}]*|[^\s,{}/]*/[^/]*(?:/[^\s,{}]*)?|[^\s,{}/]+", re.IGNORECASE
 )
 _FLAGS = {"1": 1, "y": 1, "yes": 1, "0": 0, "n": 0, "no": 0}
+_IN_PERF = {
+    "I": "perf's :I leaves out idle time, which pmcd does not do; to invert, write :i",
+    "e": "perf's :e takes the whole PMU, for which pmcd has --exclusive; for the edge flag, write "
+    ":e=1, or put it beside a mask, as in :c=1:e",
+}
 _LETTERS = {"cmask": "c", "inv": "i", "edge": "e"}
 
 
@@ -41,14 +46,14 @@ def parse_flag(text: str) -> int | None:
     return _FLAGS.get(text.lower())
 
 
-@dataclass(frozen=True, slots=True)
-class Mods:
+class Mods(NamedTuple):
     """What follows a name. None is "not given"."""
 
     cmask: int | None = None
     inv: int | None = None
     edge: int | None = None
     mode: str | None = None  # "u", "k" or "uk"
+    doubtful: str = ""  # a bare I or e, which perf would read as something else
 
     def masks(self) -> dict[str, int]:
         """The given mask settings, by the name of their sysfs format field."""
@@ -61,15 +66,15 @@ class Mods:
             if mine is not None and theirs not in (None, mine):
                 raise SpecError(f"{quote(text)} is given {name} {mine} and {theirs}; keep one")
             values.append(theirs if mine is None else mine)
-        return Mods(*values)
+        cmask, inv, edge, mode = values
+        return Mods(cmask, inv, edge, mode, self.doubtful or other.doubtful)
 
     def __str__(self) -> str:
         masks = (f"{_LETTERS[name]}={value}" for name, value in self.masks().items())
         return ":".join(filter(None, (self.mode, *masks)))
 
 
-@dataclass(frozen=True, slots=True)
-class Name:
+class Name(NamedTuple):
     """`cycles`, `r76`, `sched:sched_switch` or `EVENT:UMASK`, in lower case."""
 
     head: str
@@ -79,16 +84,14 @@ class Name:
         return ":".join((self.head, *self.qualifiers))
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(NamedTuple):
     """`pmu/term=value,name/`, in lower case. A bare term has the value None."""
 
     pmu: str
     terms: tuple[tuple[str, str | None], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Watch:
+class Watch(NamedTuple):
     """`mem:ADDR/LEN:rwx`."""
 
     address: int
@@ -96,8 +99,7 @@ class Watch:
     access: str
 
 
-@dataclass(frozen=True, slots=True)
-class Spec:
+class Spec(NamedTuple):
     text: str
     body: str  # the text without its modifiers
     target: Name | Terms | Watch
@@ -106,15 +108,21 @@ class Spec:
     def plus(self, mods: Mods) -> Spec:
         """The spec with more modifiers written after it, which must not contradict its own."""
         merged = self.mods.merged(mods, self.text)
-        suffix = str(replace(mods, mode=None) if self.mods.mode else mods)
+        suffix = str(mods._replace(mode=None) if self.mods.mode else mods)
         joint = ":" if suffix and not self.text.endswith("/") else ""
-        return replace(self, text=self.text + joint + suffix, mods=merged)
+        return self._replace(text=self.text + joint + suffix, mods=merged)
+
+    def check_letters(self) -> None:
+        """Beside a counter mask, :I and :e are invert and edge. Alone they may be perf's."""
+        terms = self.target.terms if isinstance(self.target, Terms) else ()
+        if self.mods.doubtful and self.mods.cmask is None and "cmask" not in dict(terms):
+            raise SpecError(_IN_PERF[self.mods.doubtful])
 
     def shown(self, mode: str | None) -> str:
         """The spec in its own mode, in `mode` if it has none, or with no mode at all."""
         if mode or not self.mods.mode:
             return self.plus(Mods(mode=mode)).text
-        return replace(self, text=self.body, mods=Mods()).plus(replace(self.mods, mode=None)).text
+        return self._replace(text=self.body, mods=Mods()).plus(self.mods._replace(mode=None)).text
 
 
 def parse_specs(texts: Sequence[str]) -> list[tuple[bool, tuple[Spec, ...]]]:
@@ -224,4 +232,6 @@ def _parse_mods(parts: Sequence[str], text: str) -> Mods:
         mode = "".join(m for m in "uk" if m not in given)
         if not mode:
             raise SpecError(f"{quote(text)} counts in no mode; write :u, :k or :uk")
-    return Mods(given.get("c"), given.get("i"), given.get("e"), mode or None)
+    bare = "".join(part for part in parts if "=" not in part).replace("E", "e")
+    doubtful = next((letter for letter in _IN_PERF if letter in bare), "")
+    return Mods(given.get("c"), given.get("i"), given.get("e"), mode or None, doubtful)

@@ -7,13 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pmcd.events.files import list_names, read_text
-from pmcd.events.globs import matcher
+from pmcd.events.globs import is_glob, matcher
 
 _MOUNTS = ("kernel/tracing", "kernel/debug/tracing")
-
-
-def is_glob(text: str) -> bool:
-    return any(character in text for character in "*?[")
 
 
 def matching(pattern: str, names: list[str]) -> list[str]:

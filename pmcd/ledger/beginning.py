@@ -38,12 +38,15 @@ def new_measurement(
             }
             for e in claim.events
         ],
-        "metrics": claim.metrics,
+        "metrics": [metric for metric in claim.metrics if "vendor" not in metric],
         "started": now,
         "record": request.get("record"),
         "attached": request.get("attached", not kept),
         **{option: request.get(option, False) for option in ("private", "exact", "exclusive")},
     }
+    # Apart, since a client that does not know of them does not know their operators either.
+    if vendors := [metric for metric in claim.metrics if "vendor" in metric]:
+        about["vendor_metrics"] = vendors
     for event, description in zip(claim.events, about["events"], strict=True):
         description |= {"native": event.native, "reason": None}
     # The events as resolved, so that sets, globs, masks and modes mean the same when it is resumed.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pmcd.access import Caller
 from pmcd.counting.claim import Claim
+from pmcd.counting.cycles import CycleRate
 from pmcd.counting.kernel import Kernel
 from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.cpulist import format_cpus
@@ -51,6 +52,7 @@ class Orders:
     catalogue: Catalogue
     kernel: Kernel
     topology: Topology
+    cycle_rate: CycleRate
 
     def claim(self, caller: Caller, request: dict[str, Any]) -> Order:
         """The claim's scope may hold a target, which the caller of this must close."""
@@ -101,7 +103,7 @@ class Orders:
             not encoding.exclude_kernel for encoding in event.encodings
         ):
             why = str(self.kernel.refusal("kernel mode", 1))
-            return replace(event, unavailable=why, encodings=())
+            return event._replace(unavailable=why, encodings=())
         return event
 
     def _select(
@@ -117,14 +119,22 @@ class Orders:
         def misplaced(event: Event) -> str:
             if event.kind in OF_A_PACKAGE and kind not in ("machine", "cpus"):
                 return f"{event.name} counts a whole package, not a {kind}; count it machine-wide"
+            listed = [self.catalogue.machine.current_cpus(e) for e in event.encodings]
+            if all(cpus == frozenset() for cpus in listed):
+                return f"{event.name} counts only on CPUs that are offline"
             if kind == "cpus" and all(
-                e.cpus and e.cpus.isdisjoint(request["cpus"]) for e in event.encodings
+                cpus is not None and cpus.isdisjoint(request["cpus"]) for cpus in listed
             ):
                 return f"{event.name} does not count on these CPUs; count it machine-wide"
             return ""
 
         own_sets, asked = unpack(request)
-        setting = Setting(self.catalogue, like or kind, tracepoints=tracepoints)
+        setting = Setting(
+            self.catalogue,
+            like or kind,
+            tracepoints=tracepoints,
+            cycle_rate=self.cycle_rate.per_second,
+        )
         return Selector(setting, own_sets, countable, misplaced).select(specs, masks, asked)
 
     def _scope(self, caller: Caller, request: dict[str, Any]) -> Scope:

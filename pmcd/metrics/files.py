@@ -1,17 +1,15 @@
-"""Reads sets from folders of TOML files: the package's, the site's and a user's."""
+"""Reads a set from its TOML file."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pmcd.errors import Error, UsageError
-from pmcd.events.files import list_names
 from pmcd.events.spec import parse_specs
-from pmcd.metrics.formula import Terms, define, parse
+from pmcd.metrics.formula import define, parse
 from pmcd.metrics.model import (
     Conditions,
     Definition,
@@ -21,33 +19,22 @@ from pmcd.metrics.model import (
     check_spec,
     check_unit,
 )
+from pmcd.metrics.program import Terms
 from pmcd.tomlfile import Section, read_toml
 
 
-@dataclass(slots=True)
-class _Texts:
+class _Texts(NamedTuple):
     """Formulas as written, each with the section that an error must name."""
 
-    names: dict[str, tuple[Section, str]] = field(default_factory=dict)
-    metrics: dict[str, tuple[Section, str, str, bool]] = field(default_factory=dict)
-
-
-@cache
-def built_in() -> dict[str, EventSet]:
-    return {found.name: found for found in read_folder(Path(__file__).with_name("data"))}
-
-
-def read_folder(folder: Path) -> list[EventSet]:
-    """Each NAME.toml is the set @NAME. A folder that is not there has none."""
-    names = [name for name in list_names(folder) if name.lower().endswith(".toml")]
-    return [read_set(folder / name) for name in names if not name.startswith(".")]
+    names: dict[str, tuple[Section, str]]
+    metrics: dict[str, tuple[Section, str, str, bool]]
 
 
 def read_set(path: Path) -> EventSet:
     try:
         top = read_toml(path)
         description, extends = top.take("description", str, ""), top.take("extends", bool, False)
-        common = _Texts()
+        common = _Texts({}, {})
         parts = [_part(top, common)]
         with top.section("variants") as variants:
             known: dict[str, _Texts] = {}
@@ -56,7 +43,7 @@ def read_set(path: Path) -> EventSet:
                     like = variant.take("like", str, "")
                     if like and like not in known:
                         raise variant.error("like", f"no variant above it is called {like!r}")
-                    base = known.get(like, _Texts(common.names))
+                    base = known.get(like, _Texts(common.names, {}))
                     known[name] = _Texts(dict(base.names), dict(base.metrics))
                     parts.append(_part(variant, known[name]))
         top.finish()
@@ -71,7 +58,7 @@ def _part(section: Section, texts: _Texts) -> Part:
     """Adds the section's formulas to `texts`, and compiles them all."""
     section.take("source", str, "")
     with section.section("names") as names:
-        texts.names |= {name: (names, names.take(name, str, "")) for name in names}
+        texts.names.update({name: (names, names.take(name, str, "")) for name in names})
     with section.section("metrics") as metrics:
         for name in metrics:
             with metrics.section(name) as metric:

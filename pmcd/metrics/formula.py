@@ -5,21 +5,18 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
 from simpleeval import InvalidExpression, SimpleEval
 
 from pmcd.errors import UsageError
 from pmcd.events.spec import quote
-from pmcd.metrics.model import MAX_TOKENS, WIDTH, Definition, check_name, check_spec
-from pmcd.metrics.program import OPERATORS, SECONDS, Token, fold
+from pmcd.metrics.model import MAX_TOKENS, WIDTH, Definition, check_name, check_spec, definition_of
+from pmcd.metrics.program import SECONDS, Terms
 
 MAX_TEXT = 2048
 MAX_DEPTH = 16
-
-# Postfix in which an input is still its spec, in a tuple of one.
-Terms = tuple[float | str | tuple[str], ...]
 
 # Event names hold hyphens and colons, so each word is replaced by a variable before parsing.
 _WORD = re.compile(
@@ -62,30 +59,9 @@ def parse(text: str, names: Mapping[str, Terms]) -> Terms:
 
 
 def define(name: str, terms: Terms, unit: str = "", *, optional: bool = False) -> Definition:
-    inputs = list(dict.fromkeys(term[0] for term in terms if isinstance(term, tuple)))
-    if not inputs:
+    if not any(isinstance(term, tuple) for term in terms):
         raise UsageError("the formula names no event")
-    program: list[Token] = [inputs.index(t[0]) if isinstance(t, tuple) else t for t in terms]
-    return Definition(check_name(name), unit, tuple(inputs), tuple(program), optional)
-
-
-def written(program: Sequence[Token], events: Sequence[str]) -> str:
-    """A program as a formula again, with the brackets that it needs."""
-
-    def leaf(token: Token) -> tuple[str, int]:
-        if isinstance(token, int):
-            return f"'{events[token]}'" if "/" in events[token] else events[token], 3
-        return f"{token:.15g}" if isinstance(token, float) else token, 3
-
-    def join(sign: str, left: tuple[str, int], right: tuple[str, int]) -> tuple[str, int]:
-        if sign.isalpha():
-            return f"{sign}({left[0]}, {right[0]})", 3
-        rank = 1 if sign in "+-" else 2
-        first = left[0] if left[1] >= rank else f"({left[0]})"
-        return f"{first} {sign} " + (right[0] if right[1] > rank else f"({right[0]})"), rank
-
-    whole: tuple[str, int] = fold(program, leaf, {op: partial(join, op) for op in OPERATORS})
-    return whole[0]
+    return definition_of(check_name(name), terms, unit)._replace(optional=optional)
 
 
 def _operand(match: re.Match[str], names: Mapping[str, Terms]) -> Terms:

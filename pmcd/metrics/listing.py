@@ -1,15 +1,18 @@
-"""The rows of `pmcctl list @`."""
+"""The rows of `pmcctl list` for sets, and for the vendor's metrics."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from pmcd.errors import Denied, SpecError, Unavailable
-from pmcd.events.globs import matcher
-from pmcd.events.tracepoints import is_glob
+from pmcd.events.globs import is_glob, matcher
 from pmcd.metrics.model import EventSet
 from pmcd.metrics.selection import Selector
+
+if TYPE_CHECKING:
+    from pmcd.metrics.vendor import Choice
 
 MORE_FIELDS = ["events", "metrics"]
 
@@ -31,6 +34,27 @@ def set_rows(selector: Selector, pattern: str) -> list[list[Any]]:
                 [f"@{name}", "set", event_set.description, "set", "u" in modes, why_not, *held]
             )
     return rows
+
+
+def vendor_rows(selector: Selector, wanted: Callable[[str, str], bool]) -> Iterator[list[Any]]:
+    """The metrics, then the groups, that are `wanted` for their name and description."""
+    metrics: dict[str, list[Choice]] = {}
+    groups: dict[str, list[Choice]] = {}
+    for choice in selector.vendor.all():
+        metrics.setdefault(choice.metric.name, []).append(choice)
+        for group in choice.metric.groups:
+            groups.setdefault(group, []).append(choice)
+    outcome_of = cache(selector.outcome)
+    for kind, named in (("metric", metrics), ("metricgroup", groups)):
+        for name in sorted(named, key=str.lower):
+            members = dict.fromkeys(choice.metric.name for choice in named[name])
+            description = named[name][0].metric.description or "A metric of the vendor's"
+            description = description if kind == "metric" else " ".join(members)
+            if wanted(name, description):
+                good = next((o for o in map(outcome_of, named[name]) if not o.failure), None)
+                why_not = None if good else str(outcome_of(named[name][0]).failure)
+                modes = {event.mode for event in good.inputs} if good else set()
+                yield [name, kind, description, "event JSON", modes - {""} == {"u"}, why_not]
 
 
 def with_unresolved(

@@ -27,8 +27,11 @@ class Matcher:
         self._found: dict[str, Bound] = {}
 
     def metrics(self) -> list[Bound]:
-        """In the order of their first inputs."""
-        return sorted(self._found.values(), key=lambda metric: inputs_of(metric["program"])[0])
+        """The vendor's as they were asked for, then the rest in the order of their first inputs."""
+        return sorted(
+            self._found.values(),
+            key=lambda metric: -1 if "vendor" in metric else inputs_of(metric["program"])[0],
+        )
 
     def match(self, sets: Iterable[EventSet]) -> None:
         """Of metrics with one name, the last set's first that has its inputs is taken."""
@@ -42,15 +45,18 @@ class Matcher:
                     if len(inputs) == len(metric.inputs):
                         self.bind(metric, inputs, mode, core)
 
-    def bind(self, metric: Definition, inputs: list[Event], mode: str, core: Pmu | None) -> None:
+    def bind(
+        self, metric: Definition, inputs: list[Event], mode: str, core: Pmu | None, **more: object
+    ) -> None:
         """`inputs` are the metric's own, and each is equal to one of the events."""
         width = self._setting.width(core) if WIDTH in metric.program else 1.0
         if width is None:
             return
         program: list[Token] = []
+        places = [self._places[identity(event)] for event in inputs]
         for token in metric.program:
             if isinstance(token, int):
-                program.append(place := self._places[identity(inputs[token])])
+                program.append(place := places[token])
                 # A raw code lacks the scale that its name has.
                 if (factor := inputs[token].scale / self._events[place].scale) != 1:
                     program += [factor, "*"]
@@ -60,8 +66,10 @@ class Matcher:
         mode *= all(event.mode in ("", mode) for event in inputs)
         name = f"{core.name}/{metric.name}/{mode}" if core else f"{metric.name}:{mode}".rstrip(":")
         # By their text, since the input 1 equals the number 1.0.
-        if not metric.optional or all(str(m["program"]) != str(program) for m in self.metrics()):
-            self._found.setdefault(name, {"name": name, "unit": metric.unit, "program": program})
+        others = (m["program"] for m in self._found.values() if m["program"] == program)
+        if not metric.optional or all(str(other) != str(program) for other in others):
+            bound = {"name": name, "unit": metric.unit, "program": program}
+            self._found.setdefault(name, bound | more)
 
     def _present(self, metric: Definition, mode: str, core: Pmu | None) -> Iterator[Event]:
         """Its inputs, up to the first that is not counted."""

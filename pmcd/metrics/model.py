@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from pmcd.errors import Error, UsageError
 from pmcd.events.spec import parse_spec, quote
-from pmcd.metrics.program import OPERATORS, SECONDS, Token, inputs_of
+from pmcd.metrics.program import OPERATORS, SECONDS, Terms, Token, inputs_of
 from pmcd.tomlfile import Section
 
 MAX_TOKENS = 256
@@ -22,8 +22,7 @@ SMT = ("any", "on", "off")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,47}")
 
 
-@dataclass(frozen=True, slots=True)
-class Definition:
+class Definition(NamedTuple):
     name: str
     unit: str
     inputs: tuple[str, ...]  # specs
@@ -31,8 +30,7 @@ class Definition:
     optional: bool = False  # its set does not count its inputs, and it yields to an equal metric
 
 
-@dataclass(frozen=True, slots=True)
-class Conditions:
+class Conditions(NamedTuple):
     cpus: tuple[str, ...] = ()  # globs; none for every CPU
     not_cpus: tuple[str, ...] = ()
     smt: str = "any"
@@ -53,22 +51,29 @@ class Conditions:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """The top of a set's file, or one of its variants."""
 
     conditions: Conditions
     events: tuple[str, ...]
     metrics: tuple[Definition, ...]
-    labels: Mapping[str, str] = field(default_factory=dict)  # what to call a spec
+    labels: Mapping[str, str] = MappingProxyType({})  # what to call a spec
 
 
-@dataclass(frozen=True, slots=True)
-class EventSet:
+class EventSet(NamedTuple):
     name: str  # without the @
     description: str
     parts: tuple[Part, ...]
     extends: bool = False
+
+
+def definition_of(name: str, terms: Terms, unit: str) -> Definition:
+    places: dict[str, int] = {}
+    program = tuple(
+        places.setdefault(term[0], len(places)) if isinstance(term, tuple) else term
+        for term in terms
+    )
+    return Definition(name, unit, tuple(places), program)
 
 
 def check_name(name: str) -> str:
@@ -80,8 +85,13 @@ def check_name(name: str) -> str:
     return name
 
 
+def plain_unit(unit: str) -> str:
+    """Without what would upset a table's columns."""
+    return "".join(c for c in unit if c.isprintable() and c not in ',;"\\')[:MAX_UNIT]
+
+
 def check_unit(unit: str) -> str:
-    if len(unit) > MAX_UNIT or not unit.isprintable() or set(unit) & set(',;"\\'):
+    if unit != plain_unit(unit):
         raise UsageError(f'a unit has up to {MAX_UNIT} printable characters, without , ; " or \\')
     return unit
 
@@ -103,7 +113,7 @@ def layered(lower: Mapping[str, EventSet], upper: Iterable[EventSet]) -> dict[st
         if old and new.extends:
             redefined = {metric.name for part in new.parts for metric in part.metrics}
             kept = (
-                replace(part, metrics=tuple(m for m in part.metrics if m.name not in redefined))
+                part._replace(metrics=tuple(m for m in part.metrics if m.name not in redefined))
                 for part in old.parts
             )
             new = EventSet(new.name, new.description or old.description, (*kept, *new.parts))

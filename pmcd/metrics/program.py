@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 Token = int | float | str
+# A program in the making, in which an input is still its spec, in a tuple of one.
+Terms = tuple[float | str | tuple[str], ...]
 OPERATORS = ("+", "-", "*", "/", "min", "max")
+# Only the vendors' metrics have these.
+# `a b ratio` is a / b, or 0 if b is 0. `a c b if` is a if c, else b.
+CONDITIONALS = ("<", ">", "ratio", "if")
+VENDOR_SET = "@vendor."
 SECONDS = "seconds"
 
 
@@ -24,13 +30,13 @@ def inputs_of(program: Iterable[Token]) -> list[int]:
 def fold(
     program: Iterable[Token],
     leaf: Callable[[Any], T],
-    operators: Mapping[str, Callable[[T, T], T]],
+    operators: Mapping[str, Callable[..., T]],
 ) -> T:
     stack: list[T] = []
     for token in program:
         if isinstance(token, str) and token in operators:
-            right = stack.pop()
-            stack[-1] = operators[token](stack[-1], right)
+            count = 3 if token == "if" else 2
+            stack[-count:] = [operators[token](*stack[-count:])]
         else:
             stack.append(leaf(token))
     return stack[0]
@@ -39,9 +45,11 @@ def fold(
 def select(about: dict[str, Any], events: Sequence[int]) -> dict[str, Any]:
     """A description with only these events, and the metrics that need no others."""
     places = {event: place for place, event in enumerate(events)}
-    metrics = [
-        metric | {"program": [places[t] if isinstance(t, int) else t for t in metric["program"]]}
-        for metric in about.get("metrics", ())
-        if places.keys() >= set(inputs_of(metric["program"]))
-    ]
-    return about | {"events": [about["events"][index] for index in events], "metrics": metrics}
+    selected = about | {"events": [about["events"][index] for index in events]}
+    for key in about.keys() & {"metrics", "vendor_metrics"}:
+        selected[key] = [
+            item | {"program": [places[t] if isinstance(t, int) else t for t in item["program"]]}
+            for item in about[key]
+            if places.keys() >= set(inputs_of(item["program"]))
+        ]
+    return selected

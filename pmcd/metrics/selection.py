@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from pmcd.errors import Denied, Error, SpecError, Unavailable, UsageError
 from pmcd.events.event import Event, Kind
 from pmcd.events.masks import Masks
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import parse_spec, quote
-from pmcd.metrics.files import built_in
+from pmcd.metrics.folders import built_in, built_in_for_one
 from pmcd.metrics.matching import Bound, Matcher
-from pmcd.metrics.model import WIDTH, Definition, EventSet, Part, layered
+from pmcd.metrics.model import WIDTH, Definition, EventSet, Part, layered, plain_unit
+from pmcd.metrics.program import VENDOR_SET
 from pmcd.metrics.setting import MODES, Setting, identity, spelled, takes_mode
 
+if TYPE_CHECKING:
+    from pmcd.metrics.vendor import Choice, VendorMetrics
+
 Bundles = list[tuple[Event, ...]]
+
+
+class Outcome(NamedTuple):
+    """One of the vendor's metrics: with its events, or with the reason why it has none."""
+
+    definition: Definition
+    core: Pmu | None
+    inputs: list[Event]
+    failure: Error | None = None
 
 
 class Selector:
@@ -33,9 +47,17 @@ class Selector:
         self._countable = countable
         self._misplaced = misplaced
         self._resolved: dict[str, Event | Error] = {}
-        self.sets: Mapping[str, EventSet] = layered(
-            layered(built_in(), setting.catalogue.sets), own_sets
-        )
+        self._added_sets = [*setting.catalogue.sets, *own_sets]
+
+    @cached_property
+    def sets(self) -> Mapping[str, EventSet]:
+        return layered(built_in(), self._added_sets)
+
+    @cached_property
+    def vendor(self) -> VendorMetrics:
+        from pmcd.metrics.vendor import VendorMetrics
+
+        return VendorMetrics(self._setting, self._resolve)
 
     def select(
         self, specs: Sequence[str], masks: Masks | None = None, asked: Sequence[Definition] = ()
@@ -48,6 +70,7 @@ class Selector:
         ]
         seen = {identity(event) for bundle in named for event in bundle}
         bundles: Bundles = []
+        outcomes: list[Outcome] = []
 
         def add(events: Sequence[Event]) -> None:
             for event in events:
@@ -60,20 +83,54 @@ class Selector:
                 bundles.append(bundle)
             elif len(bundle) > 1:
                 raise SpecError("a set cannot stand in a {group}; put it outside the braces")
+            elif bundle[0].spec.lower().startswith(VENDOR_SET):
+                outcomes += (own := self._vendor_set(bundle[0].spec))
+                add([event for outcome in own for event in outcome.inputs])
             else:
                 try:
                     add(self.expand(bundle[0].spec))
                 except Unavailable as error:
-                    bundles.append((replace(bundle[0], unavailable=str(error)),))
+                    bundles.append((bundle[0]._replace(unavailable=str(error)),))
         chosen = []
         for metric in asked:
             chosen.append(self._inputs_asked(metric, seen))
             add(chosen[-1][0])
-        matcher = Matcher(self._setting, [event for bundle in bundles for event in bundle])
+        events = [event for bundle in bundles for event in bundle]
+        matcher = Matcher(self._setting, events)
+        for metric, core, inputs, failure in outcomes:
+            mode = next(
+                (e.mode for s, e in zip(metric.inputs, inputs, strict=True) if takes_mode(s, e)), ""
+            )
+            reason = {"reason": str(failure)} if failure else {}
+            matcher.bind(metric, inputs, mode, core, vendor=True, **reason)
         for metric, (inputs, mode) in zip(asked, chosen, strict=True):
             matcher.bind(metric, inputs, mode, None)
-        matcher.match(self.sets.values())
+        lone = len(events) == 1 and not self._added_sets
+        matcher.match((built_in_for_one(events[0].kind) if lone else self.sets).values())
         return bundles, matcher.metrics()
+
+    def outcome(self, choice: Choice, mode: str | None = None) -> Outcome:
+        try:
+            definition = self.vendor.define(choice)
+            inputs = self._together(definition.inputs, [mode] if mode else MODES[:2], None)
+            return Outcome(definition, choice.core, inputs)
+        except (Denied, SpecError, Unavailable) as error:
+            nothing = Definition(choice.metric.name, plain_unit(choice.metric.unit), (), ())
+            return Outcome(nothing, choice.core, [], error)
+
+    def _vendor_set(self, text: str) -> list[Outcome]:
+        """`@vendor.NAME[:MODE]`. If none of its metrics can be counted, it raises the reason."""
+        spec = parse_spec(text)
+        name = spec.body[len(VENDOR_SET) :]
+        if spec.mods.masks():
+            raise SpecError(f"{quote(name)}: a metric takes a mode, but no mask, invert or edge")
+        outcomes = [self.outcome(choice, spec.mods.mode) for choice in self.vendor.named(name)]
+        if all(outcome.failure for outcome in outcomes):
+            kind = Denied if isinstance(outcomes[0].failure, Denied) else Unavailable
+            first = outcomes[0].definition.name
+            which = name if first.lower() == name.lower() else f"{first}, like the rest of {name},"
+            raise kind(f"the metric {which} cannot be counted: {outcomes[0].failure}")
+        return outcomes
 
     def expand(self, text: str) -> list[Event]:
         """The events of `@NAME[:MODE]` that can be counted. With none, it raises the reason."""
@@ -113,8 +170,7 @@ class Selector:
             cores = self._setting.cores(part.conditions)
             for core in [None] if None in cores else cores:
                 yield from ((part, core, "", [spec]) for spec in part.events)
-                # A CPU that is known by name alone has no caps/ to read.
-                wide = self._setting.width(core) or not self._setting.catalogue.machine.sysfs
+                wide = self._setting.width(core)
                 for metric in part.metrics:
                     if not metric.optional and (wide or WIDTH not in metric.program):
                         yield part, core, metric.name, metric.inputs
@@ -163,7 +219,7 @@ class Selector:
     def _input(self, spec: str, mode: str, core: Pmu | None) -> Event:
         event = self._resolve(spelled(spec, "", core))
         if takes_mode(spec, event):
-            event = replace(self._resolve(spelled(spec, mode, core)), spec=event.spec)
+            event = self._resolve(spelled(spec, mode, core))._replace(spec=event.spec)
         return self._countable(event)
 
     def _resolve(self, spec: str) -> Event:
@@ -202,4 +258,4 @@ def _labelled(event: Event, label: str, core: Pmu | None) -> Event:
     if event.kind not in (Kind.CORE, Kind.UNCORE):
         return event
     name, spec = spelled(label, event.mode, core), spelled(label, "", core)
-    return replace(event, name=name, spec=spec, native=event.spec, unlabelled=event.name)
+    return event._replace(name=name, spec=spec, native=event.spec, unlabelled=event.name)

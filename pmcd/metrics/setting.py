@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, lru_cache
 
 from pmcd.events.catalogue import Catalogue
@@ -10,7 +10,7 @@ from pmcd.events.event import Event, Kind
 from pmcd.events.files import read_text
 from pmcd.events.globs import matcher
 from pmcd.events.pmu import Pmu
-from pmcd.events.spec import Mods, parse_spec
+from pmcd.events.spec import Mods, parse_number, parse_spec
 from pmcd.metrics.model import SCOPES, Conditions
 
 MODES = ("uk", "u", "k")  # the widest first
@@ -45,18 +45,27 @@ def takes_mode(spec: str, event: Event) -> bool:
 class Setting:
     """A machine, a kind of scope, and whether the caller may know of tracepoints.
 
-    With no scope, what applies in any of them does.
+    With no scope, what applies in any of them does. `cycle_rate` gives the TSC's, in hertz.
     """
 
-    def __init__(self, catalogue: Catalogue, scope: str | None, *, tracepoints: bool) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        scope: str | None,
+        *,
+        tracepoints: bool,
+        cycle_rate: Callable[[], float] | None = None,
+    ) -> None:
         self.catalogue = catalogue
+        self.cycle_rate = cycle_rate
         self._scopes = {scope} if scope else set(SCOPES)
         self.tracepoints = tracepoints
         self._machine = catalogue.machine
 
     def cores(self, conditions: Conditions) -> list[Pmu | None]:
         """Where it applies: None for the whole CPU, then each kind of core of a hybrid one."""
-        if not self._scopes & conditions.scopes or conditions.smt not in ("any", self._smt):
+        smt = "on" if self.smt else "off"
+        if not self._scopes & conditions.scopes or conditions.smt not in ("any", smt):
             return []
         every = self._machine.naming_pmus
         own = [
@@ -69,18 +78,20 @@ class Setting:
 
     def width(self, core: Pmu | None) -> float | None:
         """As perf's #slots. Kinds of core that differ in it have none together."""
-        texts = {pmu.read("caps/slots") for pmu in ([core] if core else self._machine.core_pmus)}
-        try:
-            (text,) = texts
-            return float(int(text or "", 0)) or None
-        except ValueError:
-            return None
+        pmus = [core] if core else self._machine.core_pmus
+        # In a KVM guest the file reads 0.
+        widths = {parse_number(pmu.read("caps/slots") or "") or pmu.model.slots for pmu in pmus}
+        width = widths.pop() if len(widths) == 1 else None
+        return float(width) if width else None
 
     @cached_property
-    def _smt(self) -> str:
+    def smt(self) -> bool:
         sysfs = self._machine.sysfs
-        active = sysfs and read_text(sysfs / "devices/system/cpu/smt/active") == "1"
-        return "on" if active else "off"
+        return sysfs is not None and read_text(sysfs / "devices/system/cpu/smt/active") == "1"
+
+    @property
+    def counts_whole_cores(self) -> bool:
+        return self._scopes == {"machine"} or (self._scopes == {"cpus"} and not self.smt)
 
     def _among(self, pmu: Pmu, globs: tuple[str, ...]) -> bool:
         return any(matcher(g)(n) for g in globs for n in self._names(pmu))

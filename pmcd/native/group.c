@@ -8,10 +8,11 @@ enum { READING_WORDS = 2048 }; /* the kernel caps a group's reading at 16 KiB */
 enum { READ_TRIES = 200 };
 #define CALM (5 * SECOND)
 #define STALL (20 * MILLISECOND) /* longer than a step of the coarsest scheduler clock */
+/* Before Linux commit 2492e5aba2be, AMD's memory controllers stop here instead of wrapping. */
+#define SATURATED ((UINT64_C(1) << 48) - 1)
 
 struct pmc_group *pmc_group_create(struct pmc_lane *lane, const int *leaders, uint32_t count,
-                                   uint32_t kinds, bool armed, bool migrates,
-                                   const struct pmc_attr *target)
+                                   struct pmc_group_traits traits, const struct pmc_attr *target)
 {
     struct pmc_group *group = malloc(sizeof *group);
     int *copy = calloc(count, sizeof *copy);
@@ -20,9 +21,9 @@ struct pmc_group *pmc_group_create(struct pmc_lane *lane, const int *leaders, ui
         free(copy);
         return NULL;
     }
-    *group = (struct pmc_group){.lane = lane, .copies = count, .kinds = kinds, .armed = armed,
+    *group = (struct pmc_group){.lane = lane, .copies = count, .traits = traits,
                                 .leaders = memcpy(copy, leaders, count * sizeof *copy),
-                                .migrates = migrates, .retargets = target != NULL, .stamp = now_ns()};
+                                .retargets = target != NULL, .stamp = now_ns()};
     if (target)
         group->target = *target;
     worker_lock(lane->worker);
@@ -77,6 +78,9 @@ static int read_copy(int fd, struct pmc_reading *reading)
     }
 }
 
+/* On a hybrid CPU each kind's copy is enabled throughout, and runs only on its own cores, so the
+ * time enabled is one kind's. The first is enabled last, and read and disabled first: its time
+ * lies within the others', and a task that was always counted shows no time off the PMU. */
 static int read_copies(struct pmc_group *group, struct pmc_reading *sum)
 {
     int fault = read_copy(group->leaders[0], sum);
@@ -87,14 +91,12 @@ static int read_copies(struct pmc_group *group, struct pmc_reading *sum)
             break;
         if (copy->count != sum->count)
             return EBADMSG;
-        sum->enabled += copy->enabled;
+        if (i < group->traits.first_kind)
+            sum->enabled += copy->enabled;
         sum->running += copy->running;
         for (uint64_t j = 0; j < copy->count; j++)
             sum->values[j].value += copy->values[j].value;
     }
-    /* On a hybrid CPU each kind's copy is enabled throughout, and runs only on its own cores. */
-    if (!fault)
-        sum->enabled /= group->kinds;
     return fault;
 }
 
@@ -107,13 +109,33 @@ static bool holds_all(const struct pmc_group *group, const struct pmc_reading *r
     return found == group->size;
 }
 
+static uint64_t companion_off(const struct pmc_group *group)
+{
+    struct pmc_peek peek;
+    if (group->traits.companion < 0 || pmc_peek(group->traits.companion, true, &peek))
+        return 0;
+    return excess(peek.enabled, peek.running);
+}
+
+/* Returns what is left of newly reported time off the PMU: see struct pmc_group_traits. */
+static uint64_t excuse(struct pmc_group *group, uint64_t off)
+{
+    uint64_t excused = off;
+    if (off && !group->traits.always_on)
+        excused = min_u64(off, excess(companion_off(group), group->companion_off));
+    group->companion_off += excused;
+    group->excused += excused;
+    return off - excused;
+}
+
 static struct pmc_delta take_times(struct pmc_group *group, const struct pmc_reading *reading,
                                    uint64_t stamp)
 {
+    uint64_t off = excess(reading->enabled, reading->running);
     struct pmc_delta delta = {
         .stamp = stamp,
         .running = excess(reading->running, group->running),
-        .off = excess(excess(reading->enabled, reading->running), group->off),
+        .off = excuse(group, excess(off, group->off + group->excused)),
     };
     group->running += delta.running;
     group->off += delta.off;
@@ -158,7 +180,7 @@ bool group_apply(struct pmc_group *group, const struct pmc_reading *reading, uin
 /* A CPU that goes offline dissolves its groups, but each member keeps its last count. */
 static void salvage(struct pmc_group *group, const struct pmc_reading *leader, uint64_t stamp)
 {
-    uint64_t ran = excess(leader->enabled, group->running + group->off);
+    uint64_t ran = excess(leader->enabled, group->running + group->off + group->excused);
     struct pmc_delta delta = take_times(group, leader, min_u64(stamp - 1, group->stamp + ran));
     for (uint32_t i = 0; i < group->size && group->copies == 1; i++) {
         struct pmc_member *member = &group->members[i];
@@ -172,7 +194,7 @@ static void salvage(struct pmc_group *group, const struct pmc_reading *leader, u
 static bool unplugged(struct pmc_group *group, const struct pmc_reading *reading)
 {
     struct pmc_lane *lane = group->lane;
-    if (reading->count > 1 || !group->on || group->rotor || group->migrates || lane->cpu < 0)
+    if (reading->count > 1 || !group->on || group->rotor || group->traits.migrates || lane->cpu < 0)
         return false;
     if (!lane->clock || lane->clock->group == group)
         return false;
@@ -182,12 +204,22 @@ static bool unplugged(struct pmc_group *group, const struct pmc_reading *reading
     return clock ? clock->fault == ENODEV : lane->unplugged_at > group->stamp;
 }
 
+static bool saturated(const struct pmc_group *group, const struct pmc_reading *reading)
+{
+    for (uint64_t i = 0; i < reading->count && group->traits.migrates; i++)
+        if (reading->values[i].value == SATURATED)
+            return true;
+    return false;
+}
+
 static void group_read(struct pmc_group *group)
 {
     uint64_t words[READING_WORDS];
     struct pmc_reading *reading = (struct pmc_reading *)words;
     uint64_t stamp = now_ns();
     int fault = read_copies(group, reading);
+    if (!fault && saturated(group, reading))
+        fault = ERANGE;
     if (!fault)
         ring_drain(group, reading);
     if (group->fault)
@@ -213,9 +245,11 @@ void group_sync(struct pmc_group *group, uint64_t since)
 
 static void control(struct pmc_group *group, unsigned long request, void *argument)
 {
-    for (uint32_t i = 0; i < group->copies && !group->fault; i++)
-        if (pmc_kernel.ioctl(group->leaders[i], request, argument))
+    for (uint32_t i = 0; i < group->copies && !group->fault; i++) {
+        uint32_t copy = request == PERF_EVENT_IOC_ENABLE ? group->copies - 1 - i : i;
+        if (pmc_kernel.ioctl(group->leaders[copy], request, argument))
             group_fail(group, errno);
+    }
 }
 
 void group_bind(struct pmc_group *group)
@@ -228,8 +262,9 @@ void group_enable(struct pmc_group *group)
 {
     if (group->on || group->fault)
         return;
-    if (group->armed) {
-        group->armed = false;
+    group->companion_off = companion_off(group);
+    if (group->traits.armed) {
+        group->traits.armed = false;
     } else if (group->retargets) {
         group_read(group); /* what other targets counted is not ours */
         uint64_t attr[KERNEL_ATTR_SIZE / 8];
@@ -356,7 +391,9 @@ struct pmc_health pmc_group_health(struct pmc_group *group)
 {
     worker_lock(group->lane->worker);
     struct pmc_health health = {group->fault, group->stamp, group->running + group->off,
-                                group->running, group->ring.samples};
+                                group->running, group->ring.samples, 0};
+    for (uint32_t i = 0; i < group->size; i++)
+        health.counted += group->members[i].last;
     worker_unlock(group->lane->worker);
     return health;
 }

@@ -129,12 +129,15 @@ struct pmc_group {
     struct pmc_lane *lane;
     struct pmc_rotor *rotor;
     int *leaders;
-    uint32_t copies, kinds, size;
+    uint32_t copies, size;
+    struct pmc_group_traits traits;
     struct pmc_member *members;
     struct pmc_attr target;
-    bool on, armed, migrates, retargets;
+    bool on, retargets;
     int fault;
     uint64_t running, off, leader_value; /* as last read */
+    uint64_t excused;                    /* reported as time off the PMU, and not part of `off` */
+    uint64_t companion_off;              /* as much of the companion's as has been used up */
     uint64_t stamp, moved_at;
     struct pmc_ring ring;
 };

@@ -43,6 +43,7 @@ void kernel_attr(const struct pmc_attr *from, bool disabled, void *to)
         .exclude_user = from->exclude_user,
         .exclude_kernel = from->exclude_kernel,
         .exclude_hv = from->exclude_hv,
+        .exclude_guest = from->exclude_guest,
         .disabled = disabled,
         .pinned = from->pinned,
         .inherit = from->inherit,

@@ -18,7 +18,7 @@ extern struct pmc_kernel pmc_kernel;
 struct pmc_attr {
     uint32_t type, bp_type;
     uint64_t config, config1, config2, config3;
-    bool exclude_user, exclude_kernel, exclude_hv;
+    bool exclude_user, exclude_kernel, exclude_hv, exclude_guest;
     bool leads;   /* starts disabled, and reads as a group */
     bool samples; /* a leader that can be given a ring */
     bool traces;  /* records the task's execs, mappings and exit in a ring that runs backwards */

@@ -55,13 +55,22 @@ struct pmc_cell *pmc_cell_create(struct pmc_lane *, bool estimated, bool level);
 void pmc_cell_destroy(struct pmc_cell *);
 void pmc_cell_set_idle(struct pmc_cell *, enum pmc_idle);
 
-/* `leaders` are disabled copies of one group, to be summed: one for each thread, on each of
- * `kinds` kinds of core. The kernel itself enables an `armed` group, at exec. Groups with a
- * `target` share a breakpoint's descriptors, and point them at it to run. One that `migrates`
- * goes on counting when its CPU goes offline. */
+struct pmc_group_traits {
+    /* How many of the copies, from the first, are on the first kind of core. */
+    uint32_t first_kind;
+    bool armed;    /* the kernel itself enables it, at exec */
+    bool migrates; /* it is a package's, and goes on counting when its CPU goes offline */
+    /* A cgroup's clock also runs at moments when none of its tasks does, which the kernel then
+     * reports as time off the PMU. A group that is `always_on` has no other such time. Any other
+     * has as much as its `companion`: a descriptor that is always on beside it, or -1. */
+    bool always_on;
+    int companion;
+};
+
+/* `leaders` are disabled copies of one group, to be summed: one for each thread, on each kind of
+ * core. Groups with a `target` share a breakpoint's descriptors, and point them at it to run. */
 struct pmc_group *pmc_group_create(struct pmc_lane *, const int *leaders, uint32_t count,
-                                   uint32_t kinds, bool armed, bool migrates,
-                                   const struct pmc_attr *target);
+                                   struct pmc_group_traits, const struct pmc_attr *target);
 void pmc_group_destroy(struct pmc_group *);
 /* `fds` are members of the first copy, and may include its leader. */
 int pmc_group_attach(struct pmc_group *, const int *fds, struct pmc_cell *const *cells,
@@ -77,6 +86,7 @@ struct pmc_health {
     uint64_t good_at; /* the end of what it counted */
     uint64_t enabled, running;
     uint64_t samples; /* taken from its ring */
+    uint64_t counted; /* the sum of its members, as last read */
 };
 struct pmc_health pmc_group_health(struct pmc_group *);
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from dataclasses import asdict, astuple
 
 import pmcd
 from pmcd.counting.pools import OF_A_PACKAGE
 from pmcd.events.event import Event
 from pmcd.events.listing import listing
-from pmcd.native._loop import lib
 from pmcd.protocol.frames import VERSION
 from pmcd.server.history import kept_history
 from pmcd.server.session import Message, Session
@@ -60,7 +58,7 @@ async def status(session: Session, request: Message) -> Message:
             "private": service.private,
             "socket": str(service.socket_path),
             "state_dir": str(service.state_dir),
-            "started": service.born[0],
+            "started": service.born,
             "counts_cpus": engine.kernel.counts_cpus,
             "descriptor_limit": engine.kernel.limit,
             "descriptors": engine.kernel.held if sees_all else None,
@@ -105,15 +103,14 @@ async def status(session: Session, request: Message) -> Message:
 
 async def machine(session: Session, request: Message) -> Message:
     orders = session.ledger.orders
-    _, since, cycles_then = session.service.born
-
     counting = session.ledger.counting
     pmus = await counting.call(counting.engine.survey)
 
     def describe() -> Message:
         host, cpus = orders.catalogue.machine, sorted(orders.topology.present)
+        listed = {pmu.name: pmu.read_cpus() for pmu in host.core_pmus}
         kinds = [
-            next((pmu.name for pmu in host.core_pmus if not pmu.cpus or cpu in pmu.cpus), None)
+            next((name for name, own in listed.items() if own is None or cpu in own), None)
             for cpu in cpus
         ]
         return {
@@ -121,9 +118,7 @@ async def machine(session: Session, request: Message) -> Message:
             "pmus": pmus,
             "counters": min((pmu["counters"] or 0 for pmu in pmus), default=0),
             "counter_bits": host.counter_bits,
-            "cycles_per_second": (lib.pmc_cycles() - cycles_then)
-            * 1e9
-            / (time.monotonic_ns() - since),
+            "cycles_per_second": orders.cycle_rate.per_second(),
             "cpus": cpus,
             "places": orders.topology.places() | {"pmu": kinds},
         }

@@ -34,7 +34,7 @@ class Service:
     socket_path: Path
     state_dir: Path
     private: bool
-    born: tuple[float, int, int]  # Unix time, steady nanoseconds and the cycle counter
+    born: float  # in Unix time
     connections: Counter[int] = field(default_factory=Counter)  # by user
     problems: dict[str, str] = field(default_factory=dict)  # of standing measurements, by name
     bad_config: str = ""

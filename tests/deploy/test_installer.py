@@ -13,7 +13,7 @@ from deploy.installer import layout, prerequisites, release
 from deploy.installer.files import Files, content_of
 from deploy.installer.install import parse_extras
 from deploy.installer.system import Failure
-from pmcd import config, main
+from pmcd import main, site
 from pmcd.counting.heirlooms import MAX_STORED
 from pmcd.protocol.frames import SYSTEM_SOCKET
 from tests.support import needs
@@ -23,7 +23,7 @@ PYTHON = prerequisites.Python("/usr/bin/python3.11", [3, 11, 2], True, True, Tru
 
 
 def test_the_installer_and_the_units_agree_with_the_daemon():
-    assert (config.SYSTEM_CONFIG, main.SYSTEM_STATE) == (layout.CONFIG, layout.STATE)
+    assert (site.SYSTEM_CONFIG, main.SYSTEM_STATE) == (layout.CONFIG, layout.STATE)
     assert str(layout.SOCKET_PATH) == SYSTEM_SOCKET
     assert f"ListenStream={SYSTEM_SOCKET}\n" in unit(layout.SOCKET).read_text()
     sizes = re.findall(r"(?:StoreMax|FDSTORE)=(\d+)", unit(layout.SERVICE).read_text())

@@ -37,4 +37,4 @@ def json_dir(tmp_path_factory):
 
 @pytest.fixture
 def no_libpfm(monkeypatch):
-    monkeypatch.setattr("pmcd.events.libpfm._library", lambda: None)
+    monkeypatch.setattr("pmcd.events.libpfm_calls.library", lambda: None)

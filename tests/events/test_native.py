@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -84,7 +83,7 @@ def test_libpfm_spellings():
 def test_unit_masks_called_i_and_e_are_not_modifiers(on):
     catalogue = on("intel-haswell")
     (pmu,) = catalogue.machine.core_pmus
-    pmu.model = replace(pmu.model, libpfm=["hsw"])  # on a real one, libpfm4 detects it
+    pmu.model = pmu.model._replace(libpfm=["hsw"])  # on a real one, libpfm4 detects it
     assert encoding(catalogue, "L2_LINES_IN:E").config == 0x4F1
     assert encoding(catalogue, "{L2_LINES_IN:I}:u", masks=Masks((1,), (1,))).config == 0x18001F1
 

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from pmcctl.metrics.own import split_words
 from pmcd.errors import Error, UsageError
-from pmcd.metrics.files import built_in, read_set
-from pmcd.metrics.formula import parse, written
+from pmcd.metrics.files import read_set
+from pmcd.metrics.folders import built_in
+from pmcd.metrics.formula import parse
 from pmcd.metrics.model import pack_set, unpack
+from pmcd.metrics.written import written
 from tests.metrics.support import about
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)

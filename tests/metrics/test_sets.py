@@ -6,7 +6,7 @@ from pmcd.access import Caller, Policy, classes_of
 from pmcd.errors import Denied, SpecError
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.masks import Masks
-from pmcd.metrics.files import built_in, read_folder
+from pmcd.metrics.folders import built_in, read_folder
 from pmcd.metrics.setting import identity
 from tests import machines
 from tests.metrics.support import names, select, selector

@@ -33,6 +33,8 @@ def tool(name):
     return _unless(shutil.which(name), f"{name} is not installed")
 
 
+EVENT_JSON = Path(os.environ.get("PMC_TEST_EVENT_JSON", "/nonexistent"))
+event_json = _unless(EVENT_JSON.is_dir(), "PMC_TEST_EVENT_JSON is not set; see docs/testing.md")
 root = _unless(os.geteuid() == 0 and shutil.which("setpriv"), "it needs root, and setpriv")
 tasks = _unless(_kernel.counts_tasks, "the kernel lets this user count nothing")
 machine = _unless(_kernel.counts_cpus, "the kernel does not let this user count whole CPUs")

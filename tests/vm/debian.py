@@ -76,15 +76,19 @@ class Archive:
         [description] = self._folder.glob("*.dsc")
         run("dpkg-source", "--no-check", "--no-copy", "--extract", description, target)
 
+    def unpack_part(self, package: str, pattern: str) -> Path:
+        """Unpack the one file of a package that matches, and return it."""
+        self._apt("apt-get", "download", package)
+        [deb] = self._folder.glob("*.deb")
+        _untar(deb, self._folder, "--wildcards", "--occurrence", f"./{pattern}")
+        deb.unlink()
+        [file] = self._folder.glob(pattern)
+        return file
+
     def fetch_kernel(self, metapackage: str, target: Path) -> None:
         """Fetch the kernel that a metapackage stands for, without its modules."""
         depends = self._apt("apt-cache", "depends", "--important", metapackage).split()
-        self._apt("apt-get", "download", depends[depends.index("Depends:") + 1])
-        [deb] = self._folder.glob("*.deb")
-        _untar(deb, self._folder, "--wildcards", "--occurrence", "./boot/vmlinu*")
-        [kernel] = self._folder.glob("boot/vmlinu*")
-        kernel.rename(target)
-        deb.unlink()
+        self.unpack_part(depends[depends.index("Depends:") + 1], "boot/vmlinu*").rename(target)
 
     def _apt(self, command: str, *arguments: str) -> str:
         environment = {**os.environ, "LC_ALL": "C"}

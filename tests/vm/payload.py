@@ -3,13 +3,14 @@
 import shutil
 from pathlib import Path
 
-from tests.vm import cross, python
+from tests.vm import cross, event_json, python
 from tests.vm.guests import Guest
 from tests.vm.host import CHECKOUT, pyproject
 from tests.vm.image import Image
 
 SOURCE = "src"
 WORKLOADS = "usr/local/libexec/workloads"
+EVENT_JSON = "usr/local/share/pmu-events"
 
 COMMAND = """\
 #!/usr/bin/python3
@@ -31,10 +32,13 @@ def build(guest: Guest, image: Image, script: str, scratch: Path) -> Path:
     cross.workloads(guest, source, root / WORKLOADS)
     python.precompile(root, SOURCE)
     _install(root)
+    if guest.name == "x86_64":
+        shutil.copytree(event_json.folder() / "x86", root / EVENT_JSON / "x86")
     _write(root / "job/script", script)
     _write(
         root / "job/environment",
-        f"PMC_TEST_GUEST={guest.name}\nPMC_TEST_WORKLOADS=/{WORKLOADS}\n",
+        f"PMC_TEST_GUEST={guest.name}\nPMC_TEST_WORKLOADS=/{WORKLOADS}\n"
+        f"PMC_TEST_EVENT_JSON=/{EVENT_JSON}\n",
     )
     return root
 

@@ -34,6 +34,7 @@ class Setup:
 def boot(guest: Guest, setup: Setup, kernel: Path, initrd: Path, timeout: float) -> int:
     """Run the job in `initrd`, showing its output, and return its exit status."""
     options = [*KERNEL_OPTIONS, *guest.kernel_options, *setup.kernel_options]
+    options.append(f"systemd.setenv=PMC_TEST_CPU={setup.cpu}")
     command = [
         *([guest.qemu] if guest.qemu_package else emulator.command()),
         *(*guest.qemu_options, "-accel", "tcg", "-smp", setup.smp, "-m", "3G"),

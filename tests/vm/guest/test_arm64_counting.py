@@ -19,17 +19,6 @@ STARTUP = 200_000  # more than the instructions that it takes to start the loop
 
 
 @pytest.fixture
-def daemon(shared_daemon):
-    """Starting one takes seconds here."""
-    yield shared_daemon
-    with shared_daemon.client() as client:
-        for about in client.status()["measurements"]:
-            if about["running"]:
-                client.request("stop", id=about["id"])
-    eventually(lambda: shared_daemon.counters() == 0)
-
-
-@pytest.fixture
 def pin(cleanup):
     """Has another process pin so many general counters of CPU 0. Returns what ends it."""
 
