@@ -56,7 +56,7 @@ def examine(client: Client) -> Iterator[Finding]:
     if problem := Tracefs(machine.sysfs).problem():
         yield Finding("note", "tracepoints", "their names cannot be looked up", problem)
     if not libpfm.installed():
-        missing = "libpfm4 is not installed, so most of the CPU's own event names are unknown"
+        missing = "libpfm4 is not installed, so the CPU's own events have no descriptions"
         yield Finding("note", "native names", missing, "install it: sudo apt install libpfm4")
     if status:
         yield from _self_test(client)

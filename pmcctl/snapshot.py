@@ -23,6 +23,7 @@ Number = int | float
 _BIAS = 0.01
 _NO_TIME = "it got no time on the PMU in this span; `pmcctl status` shows what holds the counters"
 _SOME_CPUS = "on some CPUs it has had no time on the PMU yet"
+_ONE_KIND = "it counts only while the task is on one kind of core ({}) and has a counter there"
 _UNEXPLAINED = "it was off the PMU for a time that cannot be estimated"
 
 
@@ -87,9 +88,12 @@ class Count:
         self.reason: str | None = None
         self.per_cpu: dict[int, Number] | None = None
         if total.lost or total.unseen:
-            reasons = "; ".join(dict.fromkeys(gap["reason"] for gap in gaps))
+            reasons = [gap["reason"] for gap in gaps]
+            if "only_on" in event:
+                reasons.append(_ONE_KIND.format(event["only_on"]))
             self.state = "partial"
-            self.reason = (reasons or _UNEXPLAINED) if total.lost else _SOME_CPUS
+            lost = "; ".join(dict.fromkeys(reasons)) or _UNEXPLAINED
+            self.reason = lost if total.lost else _SOME_CPUS
         if event["reason"] or (whole and not total.running and not total.raw):
             self.reason = event["reason"] or (self.reason if total.lost else _NO_TIME)
             self.state, self.coverage = "not-counted", 0.0

@@ -1,8 +1,10 @@
+import secrets
 from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.daemon import Daemon
+from pmcd.targets import _cgroup_root
+from tests.support.daemon import Daemon, eventually
 from tests.support.work import Words, Worker
 
 
@@ -47,3 +49,28 @@ def shared_daemon():
     """For tests that leave nothing that the next one minds."""
     with closing(Daemon()) as daemon:
         yield daemon
+
+
+@pytest.fixture
+def make_cgroup(cleanup):
+    def remove(folder):
+        if folder.exists():
+            (folder / "cgroup.kill").write_text("1")
+            eventually(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+            folder.rmdir()
+
+    def make(name=""):
+        folder = _cgroup_root() / (name or f"pmc-test-{secrets.token_hex(4)}.service")
+        try:
+            folder.mkdir()
+        except OSError as error:
+            pytest.skip(f"no cgroup can be made here: {error.strerror}")
+        cleanup.callback(remove, folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def cgroup(make_cgroup):
+    return make_cgroup()

@@ -67,12 +67,17 @@ X86 = {
     "amd-k7": ("AuthenticAMD", 6, 0x08),
     "amd-k8": ("AuthenticAMD", 15, 0x6B),
     "amd-fam10h": ("AuthenticAMD", 16, 0x08),
+    "amd-zen1": ("AuthenticAMD", 23, 0x08),
     "amd-zen2": ("AuthenticAMD", 23, 0x31),
     "amd-zen3": ("AuthenticAMD", 25, 0x21),
     "amd-zen4": ("AuthenticAMD", 25, 0x61),
     "amd-zen5": ("AuthenticAMD", 26, 0x44),
+    "amd-zen6": ("AuthenticAMD", 26, 0x50),
+    "amd-future": ("AuthenticAMD", 27, 0x01),
     "intel-p6": ("GenuineIntel", 6, 0x08),
-    "intel-haswell": ("GenuineIntel", 6, 0x3C),  # pmcd has no table for it
+    "intel-haswell": ("GenuineIntel", 6, 0x3C),
+    "intel-broadwellx": ("GenuineIntel", 6, 0x4F),
+    "intel-future": ("GenuineIntel", 19, 0x77),
     "intel-skylake": ("GenuineIntel", 6, 0x9E),
     "intel-skylakex": ("GenuineIntel", 6, 0x55),
     "intel-icelake": ("GenuineIntel", 6, 0x7E),
@@ -82,10 +87,14 @@ X86 = {
     "intel-emeraldrapids": ("GenuineIntel", 6, 0xCF),
     "intel-graniterapids": ("GenuineIntel", 6, 0xAD),
     "intel-alderlake": ("GenuineIntel", 6, 0xB7),
+    "intel-alderlake-p": ("GenuineIntel", 6, 0x97),  # with no small cores
+    "intel-sierraforest": ("GenuineIntel", 6, 0xAF),
     "intel-meteorlake": ("GenuineIntel", 6, 0xAA),
     "intel-arrowlake": ("GenuineIntel", 6, 0xC6),
+    "intel-lunarlake": ("GenuineIntel", 6, 0xBD),
 }
-HYBRID = ("intel-alderlake", "intel-meteorlake", "intel-arrowlake")
+HYBRID = ("intel-alderlake", "intel-alderlake-p", "intel-meteorlake", "intel-arrowlake")
+HYBRID += ("intel-lunarlake",)
 # PVR, driver, and the codes of the generic events.
 POWER = {
     "ppc970": ("0039 0202", "PPC970/FX/MP", ()),
@@ -185,12 +194,12 @@ def _add_x86(sysfs, model, online):
     intel = _x86_events(0x3C, 0xC0, 0xC4, 0xC5, 0x4F2E, 0x412E)
     intel["ref-cycles"] = "event=0x00,umask=0x03"
     if model in HYBRID:
-        big, small = _halves(online)
+        big, small = (format_cpus(online), "") if model.endswith("-p") else _halves(online)
         add_pmu(sysfs, "cpu_core", 4, INTEL_FORMAT, intel | TOPDOWN, cpus=big)
         add_pmu(sysfs, "cpu_atom", ATOM_TYPE, INTEL_FORMAT, intel, cpus=small)
     elif model == "intel-p6":
         add_pmu(sysfs, "cpu", 4, X86_FORMAT, _x86_events(0x79, 0xC0, 0xC4, 0xC5, 0xF2E, 0x12E))
-    elif model.startswith(("intel-haswell", "intel-skylake")):
+    elif model.startswith(("intel-haswell", "intel-broadwell", "intel-skylake")):
         add_pmu(sysfs, "cpu", 4, INTEL_FORMAT | {"any": "config:21"}, intel)
     elif vendor == "GenuineIntel":
         add_pmu(sysfs, "cpu", 4, INTEL_FORMAT, intel | TOPDOWN)

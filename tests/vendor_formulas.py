@@ -42,11 +42,14 @@ def x86_words(row):
 def evaluate(name, formulas, count, literals):
     """A metric before its scale, by Python's own eval. `count(word)` gives an event's, or None."""
 
+    questions = {"has_event": lambda known: known is not None, "source_count": lambda _: 1}
+    questions |= {"strcmp_cpuid_str": lambda known: known}
+
     def word(match):
         text = match[0].replace("\\", "")
         if text in ("if", "else", "min", "max", "d_ratio") or re.fullmatch(r"[\d.]+(e\d+)?", text):
             return text
-        return text if text in ("has_event", "source_count") else f"value({text!r})"
+        return text if text in questions else f"value({text!r})"
 
     def value(text):
         if text in literals:
@@ -56,10 +59,9 @@ def evaluate(name, formulas, count, literals):
         return count(text)
 
     functions = {"value": value, "d_ratio": lambda a, b: a / b if b else 0}
-    functions |= {"has_event": lambda known: known is not None}
     formula = re.sub(r"#?(?:\\.|[\w.:@])+", word, formulas[name])
     try:
-        return eval(formula, functions)
+        return eval(formula, functions | questions)
     except ZeroDivisionError:
         return math.nan
 

@@ -17,12 +17,21 @@ def parser() -> Parser:
         "Checks what this machine and user can count, says how to mend what they cannot, and\n"
         "tests a known count. It exits with 1 if nothing can be counted, or a count is wrong.",
     )
+    parser.add_argument(
+        "--verify",
+        action="store_true",
+        help="instead, run small workloads and report whether each alias counts what it says",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 
 def run(options: Options) -> int:
     with connect(options) as client:
+        if options.verify:
+            from pmcctl.verify.report import verify
+
+            return verify(client, as_json=options.json)
         findings = list(examine(client))
     if options.json:
         sys.stdout.write(json_line({"findings": [asdict(finding) for finding in findings]}))

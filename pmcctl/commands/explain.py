@@ -41,16 +41,13 @@ def parser() -> Parser:
 
 
 def run(options: Options) -> int:
-    catalogue, caveat = catalogue_for(options), None
-    machine = catalogue.machine
-    if machine.native and not machine.core_pmus and _wants_a_pmu(options, catalogue):
-        # A guest's CPU is known even where its PMU is hidden, and so are its encodings.
-        with suppress(Error):
-            known = catalogue_for(options, Machine(None, machine.naming_pmus[0].model.name))
-            _select(options, known)
-            why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
-            catalogue, caveat = known, f"{why} These are its CPU's encodings."
+    catalogue = catalogue_for(options)
     bundles, metrics = _select(options, catalogue)
+    caveat = None
+    if any(_wants_a_pmu(event) for bundle in bundles for event in bundle):
+        with suppress(Error):
+            known, why = _as_if_it_had_a_pmu(options, catalogue)
+            (bundles, metrics), catalogue, caveat = _select(options, known), known, why
     planned = _forecast(catalogue, bundles, metrics)
     events = [
         explain(event._replace(unavailable=event.unavailable or planned["refused"].get(index, "")))
@@ -95,12 +92,20 @@ def _select(options: Options, catalogue: Catalogue) -> tuple[Bundles, list[Bound
     return selector.select(specs, Masks.parse(*masks_of(options)), asked)
 
 
-def _wants_a_pmu(options: Options, catalogue: Catalogue) -> bool:
-    try:
-        events = [event for bundle in _select(options, catalogue)[0] for event in bundle]
-    except Unavailable:  # one of the vendor's metrics
-        return True
-    return any(e.unavailable and (e.kind is Kind.CORE or e.spec.startswith("@")) for e in events)
+def _wants_a_pmu(event: Event) -> bool:
+    return bool(event.unavailable) and (event.kind is Kind.CORE or event.spec.startswith("@"))
+
+
+def _as_if_it_had_a_pmu(options: Options, catalogue: Catalogue) -> tuple[Catalogue, str | None]:
+    """A guest's CPU is known even where its PMU is hidden, and so are its encodings."""
+    machine = catalogue.machine
+    if not machine.native or machine.core_pmus:
+        return catalogue, None
+    known = catalogue_for(
+        options, Machine(None, machine.model or machine.naming_pmus[0].model.name)
+    )
+    why = f"This machine exposes no hardware counters: {machine.no_pmu_reason()}."
+    return known, f"{why} These are its CPU's encodings."
 
 
 def _forecast(catalogue: Catalogue, bundles: Bundles, metrics: list[Bound]) -> dict[str, Any]:

@@ -239,6 +239,8 @@ class Lane:
     def starving(self, why: str) -> list[tuple[Pool, Bundle]]:
         """The sets that others keep off the PMU, each with the residents beside it."""
         starved = [(pool, g) for pool, g in self.groups() if pool and g.starved()]
+        # A task's counter for one kind of core stands still whenever the task is on another.
+        starved = [(pool, g) for pool, g in starved if all(c.estimated for c in g.members)]
         counters = dict.fromkeys((c for _, group in starved for c in group.members), why)
         if counters != self._starved:
             self._failed_at = time.monotonic_ns() - 1_000_000_000

@@ -112,7 +112,7 @@ class JsonNames:
             files = self._folder.files(core)
             if files not in self._loaded:
                 contents = _index(read_rows(files))
-                if not any(contents) and (files.own or self._folder.for_one_model):
+                if not any(contents) and (files.own or self._folder.empty):
                     raise Error(
                         f"the event JSON folder {quote(str(self._folder.path))} holds no events; "
                         "name the kernel's tools/perf/pmu-events/arch, or Intel's perfmon"

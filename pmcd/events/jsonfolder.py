@@ -41,26 +41,30 @@ class JsonFolder:
         return next(filter(None, found), [])
 
     @property
-    def for_one_model(self) -> bool:
-        return not self._mapfiles
+    def empty(self) -> bool:
+        return not self._mapfiles and not self._files_here()
+
+    def _files_here(self) -> tuple[Path, ...]:
+        return _json_in(self.path) or _json_in(self.path / "events")
 
     def files(self, core: Pmu) -> Files:
         """Those of one kind of core, and of the uncore beside it. There may be none."""
-        if self.for_one_model:
-            return self._unmapped(core)
+        if not self._mapfiles:
+            return self._of_one_model(core)
         for mapfile in self._mapfiles:
-            rows = [row for row in map_rows(mapfile) if _describes(row, core)]
-            if rows and rows[0][2].endswith(".json"):
-                return Files(_listed(mapfile.parent, rows, core))
-            if rows:
-                return Files(_json_in(mapfile.parent / rows[0][2]), _json_in(mapfile.parent))
+            if files := _mapped(mapfile, core):
+                return files
         # An unlisted Arm core still has the architecture's common events.
         common = (mapfile.with_name("common-and-microarch.json") for mapfile in self._mapfiles)
         return Files(tuple(p for p in common if core.model.arch == "arm64" and p.is_file()))
 
-    def _unmapped(self, core: Pmu) -> Files:
-        own = _json_in(self.path) or _json_in(self.path / "events")
-        above = [path for path in self.path.parents if (path / "mapfile.csv").is_file()]
+    def _of_one_model(self, core: Pmu) -> Files:
+        """The folder is taken to be this CPU's, unless a mapfile above it knows better."""
+        folder = self.path.resolve()
+        above = [path for path in folder.parents if (path / "mapfile.csv").is_file()]
+        if above and (files := _mapped(above[0] / "mapfile.csv", core)):
+            return files._replace(own=tuple(p for p in files.own if p.is_relative_to(folder)))
+        own = self._files_here()
         cores = [path for path in own if path.name.endswith("_core.json")]
         if len(cores) > 1:  # perfmon's files of a hybrid CPU; its small cores are called -mont
             small = core.model.pmu != "cpu_core"
@@ -101,6 +105,15 @@ def read_rows(files: Files) -> Iterator[Row]:
     }
     for row in _rows(files.own):
         yield standard.get(row.get("ArchStdEvent", "").lower(), {}) | row
+
+
+def _mapped(mapfile: Path, core: Pmu) -> Files | None:
+    rows = [row for row in map_rows(mapfile) if _describes(row, core)]
+    if not rows:
+        return None
+    if rows[0][2].endswith(".json"):
+        return Files(_listed(mapfile.parent, rows, core))
+    return Files(_json_in(mapfile.parent / rows[0][2]), _json_in(mapfile.parent))
 
 
 def _describes(row: list[str], core: Pmu) -> bool:

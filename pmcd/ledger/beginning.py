@@ -10,6 +10,7 @@ from typing import Any
 
 from pmcd.access import Caller, classes_of
 from pmcd.errors import Error
+from pmcd.events.event import Kind
 from pmcd.history.model import SYSTEM
 from pmcd.ledger.bridge import downtime
 from pmcd.ledger.measurement import Measurement, Run
@@ -49,6 +50,12 @@ def new_measurement(
         about["vendor_metrics"] = vendors
     for event, description in zip(claim.events, about["events"], strict=True):
         description |= {"native": event.native, "reason": None}
+        if (
+            scope.task
+            and event.kind is Kind.CORE
+            and 0 < len(event.encodings) < claim.kinds_of_core
+        ):
+            description["only_on"] = event.encodings[0].pmu
     # The events as resolved, so that sets, globs, masks and modes mean the same when it is resumed.
     specs = [",".join(e.unlabelled or e.name for e in bundle) for bundle in claim.bundles]
     resumed = request | {"events": [f"{{{s}}}" for s in specs], "masks": [None] * 3, "exec": False}

@@ -43,6 +43,7 @@ class Order(Claim):
     """A claim, and the metrics that its events give."""
 
     metrics: list[Bound] = field(default_factory=list)
+    kinds_of_core: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,7 @@ class Orders:
             public=scope.kind == "machine" and (coarse or not request.get("private")),
             related=request.get("related") or [inputs_of(m["program"]) for m in metrics],
             metrics=metrics,
+            kinds_of_core=len(self.catalogue.machine.core_pmus),
         )
 
     def countable(self, caller: Caller, event: Event) -> Event:

@@ -83,12 +83,13 @@ class Selector:
                 bundles.append(bundle)
             elif len(bundle) > 1:
                 raise SpecError("a set cannot stand in a {group}; put it outside the braces")
-            elif bundle[0].spec.lower().startswith(VENDOR_SET):
-                outcomes += (own := self._vendor_set(bundle[0].spec))
-                add([event for outcome in own for event in outcome.inputs])
             else:
                 try:
-                    add(self.expand(bundle[0].spec))
+                    if bundle[0].spec.lower().startswith(VENDOR_SET):
+                        outcomes += (own := self._vendor_set(bundle[0].spec))
+                        add([event for outcome in own for event in outcome.inputs])
+                    else:
+                        add(self.expand(bundle[0].spec))
                 except Unavailable as error:
                     bundles.append((bundle[0]._replace(unavailable=str(error)),))
         chosen = []
@@ -98,9 +99,8 @@ class Selector:
         events = [event for bundle in bundles for event in bundle]
         matcher = Matcher(self._setting, events)
         for metric, core, inputs, failure in outcomes:
-            mode = next(
-                (e.mode for s, e in zip(metric.inputs, inputs, strict=True) if takes_mode(s, e)), ""
-            )
+            pairs = zip(metric.inputs, inputs, strict=True)
+            mode = next((event.mode for spec, event in pairs if takes_mode(spec, event)), "")
             reason = {"reason": str(failure)} if failure else {}
             matcher.bind(metric, inputs, mode, core, vendor=True, **reason)
         for metric, (inputs, mode) in zip(asked, chosen, strict=True):
@@ -126,10 +126,12 @@ class Selector:
             raise SpecError(f"{quote(name)}: a metric takes a mode, but no mask, invert or edge")
         outcomes = [self.outcome(choice, spec.mods.mode) for choice in self.vendor.named(name)]
         if all(outcome.failure for outcome in outcomes):
-            kind = Denied if isinstance(outcomes[0].failure, Denied) else Unavailable
-            first = outcomes[0].definition.name
-            which = name if first.lower() == name.lower() else f"{first}, like the rest of {name},"
-            raise kind(f"the metric {which} cannot be counted: {outcomes[0].failure}")
+            first = outcomes[0]
+            kind = Denied if isinstance(first.failure, Denied) else Unavailable
+            rest = ", nor can the rest" if len(outcomes) > 1 else ""
+            raise kind(
+                f"the metric {first.definition.name} cannot be counted{rest}: {first.failure}"
+            )
         return outcomes
 
     def expand(self, text: str) -> list[Event]:

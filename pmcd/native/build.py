@@ -6,7 +6,7 @@ import cffi
 
 HERE = Path(__file__).parent
 SOURCES = [f"pmcd/native/{path.name}" for path in sorted(HERE.glob("*.c"))]
-HEADERS = ["kernel.h", "loop.h", "chunk.h"]
+HEADERS = ["kernel.h", "loop.h", "chunk.h", "workload.h"]
 
 ffi = cffi.FFI()
 for header in HEADERS:

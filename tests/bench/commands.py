@@ -9,6 +9,8 @@ from tests.bench.harness import EIGHT, PMCCTL, daemon_for_bench, interleaved, wh
 from tests.support.work import Words, Worker
 
 _TARGETS = {"read": 3, "stat true": 4}
+_EXPLAINED = ["l2cache-access:u --cpu amd-zen4", "uops_issued.any --cpu intel-sapphirerapids"]
+_TARGETS |= {f"explain {words}": 5.5 for words in _EXPLAINED}
 
 
 def commands():
@@ -16,7 +18,7 @@ def commands():
         daemon.run("start", *EIGHT, "--record", "1s")
         daemon.run("stat", "-r3", "--name", "runs", "true")
         lines = ["read", "read --json", "stat true", "status", "history", "diff runs runs"]
-        lines += ["explain l2cache-access:u --cpu amd-zen4", "doctor"]
+        lines += [*(f"explain {words}" for words in _EXPLAINED), "doctor"]
         rivals = {line: whole_process([PMCCTL, *line.split()], daemon) for line in [*lines, "list"]}
         rivals["python"] = whole_process([sys.executable, "-c", "pass"])
         rivals["perf list"] = whole_process(["perf", "list"])

@@ -3,36 +3,16 @@
 import os
 import secrets
 import time
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from pmcctl import NotFound, OverLimit, UsageError
-from pmcd.targets import _cgroup_root
 from tests.support import needs
 from tests.support.daemon import eventually
 
 pytestmark = [needs.tasks, needs.breakpoints]
-
-
-@pytest.fixture
-def make_cgroup(cleanup):
-    def remove(folder):
-        if folder.exists():
-            (folder / "cgroup.kill").write_text("1")
-            eventually(lambda: "populated 0" in (folder / "cgroup.events").read_text())
-            folder.rmdir()
-
-    def make(name=""):
-        folder = _cgroup_root() / (name or f"pmc-test-{secrets.token_hex(4)}.service")
-        try:
-            folder.mkdir()
-        except OSError as error:
-            pytest.skip(f"no cgroup can be made here: {error.strerror}")
-        cleanup.callback(remove, folder)
-        return folder
-
-    return make
 
 
 def test_a_process_covers_its_old_and_new_threads_and_children_once(client, words, make_worker):
@@ -89,6 +69,20 @@ def test_a_process_is_multiplexed_and_its_sleep_is_not_scaled_up(client, words, 
     for count in measurement.stop().counts:
         assert count.state == "estimated"
         assert abs(count.value - rounds) <= max(2 * count.error, 0.1 * rounds)
+
+
+@needs.machine
+def test_a_cgroup_that_was_busy_when_last_counted_is_still_exact(client, cgroup):
+    """The kernel may then let the cgroup's clock run on, although no task of it does."""
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
+        (cgroup / "cgroup.procs").write_text(str(busy.pid))
+        for _ in range(3):
+            with client.start(["page-faults"], cgroup=cgroup) as measurement:
+                eventually(lambda own=measurement: own.snapshot().table.sums[0].running)
+        busy.kill()
+    with client.start(["page-faults"], cgroup=cgroup) as measurement:
+        (count,) = measurement.snapshot().counts
+    assert (count.state, count.value) == ("exact", 0)
 
 
 @needs.machine

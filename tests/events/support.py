@@ -1,10 +1,11 @@
 import json
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from pathlib import Path
 
 import pytest
 
-from pmcd.events import libpfm
+from pmcd.events import libpfm, vendor
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.machine import Machine
 from tests.machines import write
@@ -38,6 +39,14 @@ def mode_of(encoding):
     return "u" * (not encoding.exclude_user) + "k" * (not encoding.exclude_kernel)
 
 
+def is_listed(pmu, code):
+    """Whether the vendor's table has the event, with each bit of its unit mask."""
+    if code in (0x4F2E, 0x412E):  # architectural, although some of Intel's tables leave them out
+        return True
+    masks = [row.code & 0xFF00 for row in vendor.table_of(pmu) if not (row.code ^ code) & ~0xFF00]
+    return bool(masks) and not code & 0xFF00 & ~reduce(or_, masks)
+
+
 def event_json(root):
     """A small folder in the layout of the kernel's, with each of its oddities."""
 
@@ -65,7 +74,7 @@ def event_json(root):
             row("CPU_CLK_UNHALTED.THREAD", None, "0x2"),
             row("OWN.MASK", "0x5E", "0x1", CounterMask="1", Invert="1", EdgeDetect="1"),
             row("OFFCORE.ANY", "0xB7, 0xBB", "0x1", MSRIndex="0x1a6,0x1a7", MSRValue="0x10001"),
-            row("NEW.REGISTER", "0x2a", "0x1", MSRIndex="0x3e0", MSRValue="0x1"),
+            row("NEW.REGISTER", "0x2a", "0x1", MSRIndex="0x3d0", MSRValue="0x1"),
             {"MetricName": "IPC", "MetricExpr": "instructions / cycles"},
         ],
         "x86/skylake/groups.json": {"Backend": "not a list of events"},

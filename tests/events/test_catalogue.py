@@ -81,7 +81,7 @@ def test_an_ignored_or_impossible_mode_is_refused(zen, spec, works):
             "cycles CPU-CYCLES r76 r0x76 r530076 cpu/event=0x76/ cpu/cpu-cycles/ cpu/r76/",
         ),
         ("amd-zen4", "l2cache-miss cache-misses r964 cpu/umask=9,event=0x64/ cpu/config=0x964/"),
-        ("amd-zen4", "l1cache-access L1-dcache-loads l1d-load r40 l1cache-access:c=0"),
+        ("amd-zen4", "l1cache-miss L1-dcache-load-misses l1d-load-miss rc860 l1cache-miss:c=0"),
         ("amd-zen4", "page-faults faults software/config=2/ software/page-faults/"),
         ("amd-zen4", "sched:sched_switch SCHED:Sched_Switch tracepoint/config=316/"),
         ("amd-zen4", "power/energy-pkg/ energy-pkg power/event=2/ power/config=2/"),

@@ -69,6 +69,13 @@ def test_portable_aliases_by_model_name_and_on_a_recognised_machine(model, on, n
         ("arm-neoverse-n1", [0x16]),
         ("amd-k7", [0xFF79]),
         ("intel-p6", [0xF2E]),
+        ("intel-haswell", [0xFF24]),
+        ("intel-broadwellx", [0xFF24]),
+        ("intel-alderlake-p", [0xFF24]),
+        ("intel-meteorlake", [0xFF24, 0x324]),
+        ("intel-sierraforest", [0x324]),
+        ("intel-lunarlake", [0xFF24, 0x724]),
+        ("amd-zen1", [0xFF64]),
     ],
 )
 def test_l2cache_access_on_further_models(on, model, codes):
@@ -78,15 +85,14 @@ def test_l2cache_access_on_further_models(on, model, codes):
     assert [(e.config, mode_of(e)) for e in event.encodings] == [(code, "u") for code in codes]
 
 
-@pytest.mark.parametrize("model", ["intel-meteorlake", "intel-arrowlake"])
-def test_an_unconfirmed_code_is_refused_on_its_kind_of_core_alone(on, model):
-    catalogue = on(model)
-    assert "cpu_core/l2cache-access/" in one(catalogue, "l2cache-access").unavailable
-    assert encoding(catalogue, "cpu_core/l2cache-access/u").config == 0xFF24
+def test_an_alias_that_one_kind_of_core_lacks_is_refused_on_that_kind_alone(on):
+    catalogue = on("intel-meteorlake")
+    assert "cpu_atom/icache-access/" in one(catalogue, "icache-access").unavailable
+    assert encoding(catalogue, "cpu_atom/icache-access/u").code == 0x380
 
 
 def test_a_model_without_a_table_never_gets_another_cache_level(on):
-    catalogue = on("intel-haswell")
+    catalogue = on("intel-future")
     assert catalogue.machine.model is None
     assert "has none for this one" in one(catalogue, "l2cache-access").unavailable
     assert encoding(catalogue, "llc-miss").code == 0x412E
@@ -157,7 +163,12 @@ def test_freebsd_aliases_are_portable(zen):
 
 @pytest.mark.parametrize("model", machines.MODELS)
 def test_every_fake_machine_is_recognised_from_its_files(on, model):
-    expected = {"intel-haswell": None, "no-pmu": "amd-zen4", "arm-qemu": "arm-cortex-a57"}
+    expected = {
+        "intel-future": None,
+        "amd-future": None,
+        "no-pmu": "amd-zen4",
+        "arm-qemu": "arm-cortex-a57",
+    }
     expected["arm-big-little"] = "arm-pmuv3"
     machine = on(model).machine
     assert machine.model == expected.get(model, model)

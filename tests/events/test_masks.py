@@ -40,12 +40,12 @@ def test_a_list_may_not_outrun_or_contradict_the_specs():
         ("amd-k8", "r40000c0", "0 to 3"),
         ("intel-skylake", "instructions:c=256", "0 to 255"),
         ("intel-skylake", "instructions:i", "needs a counter mask"),
-        ("intel-skylake", "instructions:e", "needs a counter mask"),
+        ("intel-skylake", "instructions:e=1", "needs a counter mask"),
         ("intel-skylake", "stalls-backend:c=2", "own counter mask is 4"),
         ("intel-skylake", "ref-cycles:c=1", "fixed counter"),
         ("intel-skylake", "LLC-loads:c=1", "not known"),
         ("arm-pmuv3", "instructions:c=1", "has no counter mask"),
-        ("power9", "cycles:e", "has no edge flag"),
+        ("power9", "cycles:e=1", "has no edge flag"),
         ("xscale", "DC_MISS:i", "has no invert flag"),
         ("amd-zen4", "page-faults:c=1", "has no counter mask"),
         ("amd-zen4", "mem:0x1000:w:c=1", "has no counter mask"),
@@ -61,3 +61,34 @@ def test_masks_that_the_cpu_takes():
     assert encoding(described("intel-skylake"), "instructions:c=255").config == 0xFF0000C0
     both = one(described("intel-alderlake"), "instructions:c=1").encodings
     assert [(e.type, e.config) for e in both] == [(4, 0x10000C0), (10, 0x10000C0)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "meaning"),
+    [
+        *((spec, "idle time") for spec in ("cycles:I", "cycles:uI", "{cycles}:I", "cpu/r76/I")),
+        *((spec, "--exclusive") for spec in ("instructions:ue", "r1a8:e:k", "CYCLES:UE", "cs:e")),
+    ],
+)
+def test_letters_that_mean_something_else_in_perf_are_refused(zen, spec, meaning):
+    with pytest.raises(SpecError, match=meaning):
+        zen.resolve([spec])
+
+
+@pytest.mark.parametrize(
+    ("spec", "masks", "config"),
+    [
+        ("r76:i", None, 0x800076),
+        ("r76:e=1", None, 0x40076),
+        ("r76:c=1:e", None, 0x1040076),
+        ("R76:C=1:I", None, 0x1800076),
+        ("{r76:e}:c=1", None, 0x1040076),
+        ("cpu/event=0x76,cmask=1/e", None, 0x1040076),
+        ("r76:e", Masks(counter=(1,)), 0x1040076),
+        ("r76", Masks(edge=(1,)), 0x40076),
+    ],
+)
+def test_invert_and_edge_where_perf_has_no_other_meaning(zen, spec, masks, config):
+    event = one(zen, spec, masks=masks)
+    assert event.encodings[0].config == config
+    assert one(zen, event.name).encodings == event.encodings  # as it is resumed

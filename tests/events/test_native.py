@@ -12,6 +12,7 @@ from pmcd.events.catalogue import Catalogue
 from pmcd.events.libpfm import LibpfmNames
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
+from pmcd.events.vendor import table_of
 from tests.events.support import described, encoding, needs_libpfm, one
 from tests.machines import write
 
@@ -40,7 +41,7 @@ json.dump(answers, sys.stdout)
         ("intel-sapphirerapids", "spr"),
     ],
 )
-def test_every_libpfm_event_encodes_as_libpfm_does(model, table):
+def test_libpfms_names_encode_as_it_does_unless_the_vendor_has_them(model, table):
     catalogue = described(model)
     names = list(LibpfmNames(catalogue.machine).names(catalogue.machine.core_pmus[0]))
     if not names:
@@ -55,8 +56,11 @@ def test_every_libpfm_event_encodes_as_libpfm_does(model, table):
     )
     expected = json.loads(answers.stdout)
     assert sum(map(bool, expected.values())) > 100
+    listed = table_of(catalogue.machine.core_pmus[0])
     for name, words in expected.items():
-        if words is None:
+        if row := listed.named(name.replace(":", ".")):
+            assert encoding(catalogue, name).code == row.code, name
+        elif words is None:
             with pytest.raises(SpecError):
                 one(catalogue, name)
         else:
@@ -70,7 +74,6 @@ def test_libpfm_spellings():
     for spec in ("l2_rqsts.miss", "skl::L2_RQSTS:MISS", "L2_RQSTS:u:MISS", "cpu/L2_RQSTS:MISS/"):
         assert encoding(catalogue, spec).config == 0x3F24
     assert encoding(catalogue, "INST_RETIRED:ANY_P:t=1").config == 0x2000C0
-    assert "L2" in one(catalogue, "L2_RQSTS:MISS").description
     with pytest.raises(SpecError, match="whose unit masks are"):
         one(catalogue, "L2_RQSTS:MIS", tracepoints=False)
     # None of these may be taken and then dropped.
@@ -79,18 +82,15 @@ def test_libpfm_spellings():
             one(catalogue, spec)
 
 
-@needs_libpfm
 def test_unit_masks_called_i_and_e_are_not_modifiers(on):
     catalogue = on("intel-haswell")
-    (pmu,) = catalogue.machine.core_pmus
-    pmu.model = pmu.model._replace(libpfm=["hsw"])  # on a real one, libpfm4 detects it
     assert encoding(catalogue, "L2_LINES_IN:E").config == 0x4F1
     assert encoding(catalogue, "{L2_LINES_IN:I}:u", masks=Masks((1,), (1,))).config == 0x18001F1
 
 
 def test_an_unknown_native_name_says_where_names_come_from(on, no_libpfm):
     with pytest.raises(SpecError, match=r"install libpfm4.*event JSON"):
-        one(on("intel-skylake"), "L2_RQSTS.MISS")
+        one(on("intel-skylake"), "L2_RQSTS.MOSS")
 
 
 def test_json_rows(on, json_dir, no_libpfm):

@@ -51,7 +51,8 @@ def test_every_set_on_every_model(machine, model):
                 ((again,),) = catalogue.resolve([event.unlabelled or event.name])
                 assert again.encodings == event.encodings
     assert counted >= {("anyone", "@os"), ("anyone", "@basic"), ("root", "@power")}
-    modern = model.startswith(("intel", "amd-zen4", "amd-zen5", "arm-neo")) and model != "intel-p6"
+    modern = model.startswith(("intel", "amd-zen4", "amd-zen5", "amd-zen6", "arm-neo"))
+    modern &= model not in ("intel-p6", "intel-future")
     assert (("root", "@topdown") in counted) == modern
     assert (("root", "@cache") in counted) == (model not in ("no-pmu", "arm-qemu"))
 
@@ -70,7 +71,7 @@ def test_every_set_on_every_model(machine, model):
             "intel-icelake",
             0,
             {0x400: 1000, 0x8000: 400, 0x8100: 230, 0x8200: 120, 0x8300: 250}
-            | {0x100D: 20, 0x100010D: 10},
+            | {0x100D: 20, 0x104010D: 10},
         ),
         (
             "intel-sapphirerapids",

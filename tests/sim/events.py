@@ -27,11 +27,11 @@ L2_SMALL = Event("l2cache-access:u", ATOM_TYPE, 0x24)
 PORTABLE = [
     Event("branches:u", HARDWARE, 4),
     Event("branch-misses:u", HARDWARE, 5),
-    Event("l1cache-access:u", CACHE, 0),
+    Event("l1cache-access:u", RAW, 0x729),
     Event("l1cache-miss:u", CACHE, 0x10000),
     Event("l2cache-access:u", RAW, 0xFF64),
     Event("l2cache-miss:u", RAW, 0x964),
-    Event("itlb-miss:u", CACHE, 0x10004),
+    Event("itlb-miss:u", RAW, 0xF85),
     Event("dtlb-miss:u", CACHE, 0x10003),
 ]
 

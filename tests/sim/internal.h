@@ -17,7 +17,7 @@
     for (struct sim_event *event = &(w)->events[leader]; event != (w)->events;                     \
          event = &(w)->events[event->sibling])
 
-enum { SLOTS = 0x400, READING_WORDS = 2048 };
+enum { SLOTS = 0x400, READING_WORDS = 2048, FIRST_FIXED = 32, FIRST_METRIC = 48 };
 
 static inline uint64_t now_ns(void)
 {
@@ -36,13 +36,19 @@ static inline bool is_topdown(const struct sim_attr *attr)
     return attr->type == PERF_TYPE_RAW && (attr->config & ~UINT64_C(0x700)) == 0x8000;
 }
 
-/* The counters in use on one PMU. */
+/* The counters in use on one PMU, each with those that its event could use. Sets are bit masks. */
 struct usage {
-    uint32_t general, special;
+    uint64_t taken, holders[64];
 };
+
+uint64_t general_counters(const struct sim_pmu *);
+uint64_t usable_counters(const struct sim_pmu *, const struct sim_attr *);
+bool take_counter(struct usage *, uint64_t usable);
+uint32_t general_taken(const struct usage *);
 
 struct sim_world *world_map(int memory);
 bool group_fits(struct sim_world *, int leader, struct usage *);
+void event_add(struct sim_world *, struct sim_event *, uint64_t count);
 int group_pmu(struct sim_world *, int leader);
 size_t group_reading(struct sim_world *, int leader, uint64_t *words);
 void group_switch(struct sim_world *, int leader, bool on);

@@ -12,6 +12,15 @@ from tests import machines
 from tests.sim.library import CHECKOUT, ffi, library, library_path
 
 CALLS = ("open", "close", "read", "ioctl", "map")
+# As Intel's driver has them: a mask, the first and last code under it, and the counters to use.
+EVENT, WITH_UNIT_MASK = 0xFF, 0xFFFF
+_HASWELL = [(WITH_UNIT_MASK, code, code, 0x4) for code in (0x148, 0x8A3, 0xCA3)]
+_ICE_LAKE = [(EVENT, *codes, 0xF) for codes in ((3, 0xA), (0x1F, 0x28), (0x48, 0x56), (0x60, 0x8B))]
+_ICE_LAKE += [(EVENT, *codes, 0xF) for codes in ((0xA8, 0xB0), (0xB7, 0xBD), (0xD0, 0xE6))]
+_GOLDEN_COVE = [(WITH_UNIT_MASK, code, code, 0x1) for code in (0x4A4, 0x8A4, 0x2CD)]
+_GOLDEN_COVE += [(EVENT, 0x2E, 0x2E, 0xFF), (EVENT, 1, 0x8F, 0xF), (EVENT, 0xD0, 0xDF, 0xF)]
+CONSTRAINTS = {"intel-haswell": _HASWELL, "intel-icelake": _ICE_LAKE}
+CONSTRAINTS |= dict.fromkeys(("intel-sapphirerapids", "intel-alderlake"), _GOLDEN_COVE)
 
 
 class Machine:
@@ -43,6 +52,7 @@ class Machine:
             machines.add_energy(self.sysfs, cpumask=format_cpus(firsts.values()))
         self._hybrid = {}  # Intel lists only the online CPUs of each kind
         self._add_pmus(counters, fixed=model.startswith("intel"))
+        self.world.pmus[1].constraints = CONSTRAINTS.get(model, [])
 
     def close(self):
         self.lib.sim_destroy(self.world)
@@ -127,6 +137,11 @@ class Machine:
                 assert world.contexts[cpu].partner < 0
                 world.contexts[cpu].partner = task
                 self.lib.sim_schedule(world, cpu)
+
+    def switch_cgroup(self, cpu, folder):
+        """From now on that cgroup runs on the CPU; with None, one that nobody counts."""
+        with self.locked() as world:
+            self.lib.sim_switch_cgroup(world, cpu, folder.stat().st_ino if folder else 0)
 
     def exec(self, pid):
         task = self.task(pid)

@@ -1,37 +1,33 @@
 /* Which groups are on the counters, and what they count there, as in kernel/events/core.c. */
 #include "internal.h"
 
-enum { INSTRUCTIONS = 1, CYCLES = 2, REF_CYCLES = 4, SLOTS_COUNTER = 8, FIRST_METRIC = 16 };
-
-static uint32_t special_counter(const struct sim_attr *attr)
-{
-    uint32_t config = (uint32_t)attr->config;
-    if (attr->type == PERF_TYPE_HARDWARE)
-        return config == PERF_COUNT_HW_INSTRUCTIONS     ? INSTRUCTIONS
-               : config == PERF_COUNT_HW_CPU_CYCLES     ? CYCLES
-               : config == PERF_COUNT_HW_REF_CPU_CYCLES ? REF_CYCLES
-                                                        : 0;
-    if (is_topdown(attr))
-        return FIRST_METRIC << (config >> 8 & 7);
-    return attr->type == PERF_TYPE_RAW && config == SLOTS ? SLOTS_COUNTER : 0;
-}
+#define SATURATED ((UINT64_C(1) << 48) - 1)
 
 /* Takes the group's counters, all or none. */
 bool group_fits(struct sim_world *w, int leader, struct usage *usage)
 {
+    const struct sim_pmu *pmu = &w->pmus[group_pmu(w, leader)];
+    if (pmu == w->pmus || pmu->counters >= FIRST_FIXED)
+        return true;
     struct usage after = *usage;
-    EACH_MEMBER(w, event, leader) {
-        if (!event->pmu)
-            continue;
-        const struct sim_pmu *pmu = &w->pmus[event->pmu];
-        uint32_t special = pmu->fixed ? special_counter(&event->attr) : 0;
-        if (special & ~after.special)
-            after.special |= special;
-        else if (special > CYCLES || ++after.general > pmu->counters)
+    EACH_MEMBER(w, event, leader)
+        if (event->pmu && !take_counter(&after, usable_counters(pmu, &event->attr)))
             return false;
-    }
     *usage = after;
     return true;
+}
+
+void event_add(struct sim_world *w, struct sim_event *event, uint64_t count)
+{
+    event->value += count;
+    if (w->pmus[event->pmu].saturates && event->value > SATURATED)
+        event->value = SATURATED;
+}
+
+/* Whether it is of a cgroup that is not running on its CPU. */
+static bool waits_for_cgroup(struct sim_world *w, const struct sim_event *leader)
+{
+    return leader->attr.cgroup && leader->attr.cgroup != w->contexts[leader->context].cgroup;
 }
 
 int group_pmu(struct sim_world *w, int leader)
@@ -78,7 +74,8 @@ static bool admit(struct sim_world *w, int context, bool pinned, int core, struc
             continue;
         int pmu = group_pmu(w, fd);
         leader->active = false;
-        if (leader->unplugged || (pmu && !w->pmus[pmu].of_package && pmu != core))
+        bool elsewhere = pmu && !w->pmus[pmu].of_package && pmu != core;
+        if (leader->unplugged || elsewhere || waits_for_cgroup(w, leader))
             continue;
         leader->active = !(full & 1u << pmu) && group_fits(w, fd, &usage[pmu]);
         if (!leader->active && pinned) {
@@ -94,10 +91,15 @@ static bool admit(struct sim_world *w, int context, bool pinned, int core, struc
 void sim_schedule(struct sim_world *w, int cpu)
 {
     struct sim_context *host = &w->contexts[cpu];
-    struct usage usage[SIM_PMUS] = {0}, *core = &usage[host->core];
-    bool fixed = w->pmus[host->core].fixed;
-    uint32_t taken = host->held + (host->watchdog && !fixed);
-    *core = (struct usage){taken, host->watchdog && fixed ? CYCLES : 0};
+    const struct sim_pmu *pmu = &w->pmus[host->core];
+    struct usage usage[SIM_PMUS], *core = &usage[host->core];
+    for (int i = 0; i < SIM_PMUS; i++)
+        usage[i].taken = 0;
+    if (host->watchdog)
+        take_counter(core, usable_counters(pmu, &(struct sim_attr){.type = PERF_TYPE_HARDWARE}));
+    for (uint32_t i = 0; i < host->held; i++)
+        take_counter(core, general_counters(pmu));
+    uint32_t taken = general_taken(core);
     int task = host->partner;
     admit(w, cpu, true, host->core, usage);
     if (task >= 0)
@@ -105,8 +107,8 @@ void sim_schedule(struct sim_world *w, int cpu)
     host->contended = admit(w, cpu, false, host->core, usage);
     if (task >= 0)
         w->contexts[task].contended = admit(w, task, false, host->core, usage);
-    if (core->general - taken > host->peak)
-        host->peak = core->general - taken;
+    if (general_taken(core) - taken > host->peak)
+        host->peak = general_taken(core) - taken;
 }
 
 /* The first flexible group that is running, or else the first, goes to the back. */
@@ -114,7 +116,7 @@ static void rotate(struct sim_world *w, int context)
 {
     int chosen = 0;
     for (int fd = w->contexts[context].first; fd; fd = w->events[fd].next)
-        if (!w->events[fd].attr.pinned && group_pmu(w, fd))
+        if (!w->events[fd].attr.pinned && group_pmu(w, fd) && !waits_for_cgroup(w, &w->events[fd]))
             if (!chosen || (w->events[fd].active && !w->events[chosen].active))
                 chosen = fd;
     if (!chosen || !w->contexts[context].contended)
@@ -129,6 +131,8 @@ static void count(struct sim_world *w, int context, uint64_t ns, uint64_t work)
     w->contexts[context].work += work;
     for (int fd = w->contexts[context].first; fd; fd = w->events[fd].next) {
         const struct sim_event *leader = &w->events[fd];
+        if (waits_for_cgroup(w, leader) && leader->attr.cgroup != w->stale_cgroup)
+            continue;
         EACH_MEMBER(w, event, fd) {
             event->enabled += ns;
             if (!leader->active || event->unnoticed)
@@ -136,7 +140,7 @@ static void count(struct sim_world *w, int context, uint64_t ns, uint64_t work)
             event->running += ns;
             uint64_t factor = event->pmu && !w->pmus[event->pmu].of_package ? w->core_factor : 1;
             if (!leader->throttled)
-                event->value += is_cpu_clock(event) ? ns : event->rate * work * factor;
+                event_add(w, event, is_cpu_clock(event) ? ns : event->rate * work * factor);
         }
     }
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "kernel.h"
 
@@ -86,10 +87,24 @@ static int find_pmu(const struct sim_attr *attr)
     return -ENOENT;
 }
 
+static bool has_cpus(const struct sim_pmu *pmu)
+{
+    for (int cpu = 0; cpu < SIM_CPUS; cpu++)
+        if (w->contexts[cpu].online && &w->pmus[w->contexts[cpu].core] == pmu)
+            return true;
+    return false;
+}
+
 static int find_context(const struct sim_attr *attr, const struct sim_pmu *pmu)
 {
-    if (pmu->of_package && (attr->pid != -1 || attr->exclude_user || attr->exclude_kernel))
+    bool excludes = attr->exclude_user || attr->exclude_kernel || attr->exclude_guest;
+    if (pmu->of_package && (attr->pid != -1 || attr->cgroup || excludes))
         return -EINVAL;
+    if (pmu->host_only && !attr->exclude_guest)
+        return -EOPNOTSUPP;
+    /* Intel's driver checks a task's event on one of the PMU's CPUs, and says this if it has none. */
+    if (attr->pid >= 0 && pmu != w->pmus && !has_cpus(pmu))
+        return -ENOMEM;
     if (attr->pid == 0)
         return SIM_OWN_CPU;
     if (attr->pid > 0) {
@@ -123,6 +138,8 @@ static int join_group(int fd, int leader_fd)
     if (leader->leader != leader_fd || leader->context != event->context || event->attr.pinned ||
         leader->attr.inherit != event->attr.inherit || (pmu && event->pmu && pmu != event->pmu))
         return -EINVAL;
+    if (leader->attr.cgroup != event->attr.cgroup)
+        return -EINVAL;
     size_t size = 1;
     for (; last->sibling; size++)
         last = &w->events[last->sibling];
@@ -131,6 +148,7 @@ static int join_group(int fd, int leader_fd)
     last->sibling = fd;
     event->leader = leader_fd;
     event->unnoticed = leader->active && is_cpu_clock(leader) && !event->pmu && !is_cpu_clock(event);
+    leader->moved |= event->pmu != 0;
     if (group_fits(w, leader_fd, &(struct usage){0}))
         return 0;
     last->sibling = 0;
@@ -173,8 +191,15 @@ static int sim_open(const void *raw, int pid, int cpu, int leader, unsigned long
 {
     const struct perf_event_attr *given = raw;
     struct sim_attr attr = {given->type, given->config, given->config1, given->config2,
-                            given->exclude_user, given->exclude_kernel, given->pinned,
-                            given->inherit, given->enable_on_exec, pid, cpu, 0};
+                            given->exclude_user, given->exclude_kernel, given->exclude_guest,
+                            given->pinned, given->inherit, given->enable_on_exec, pid, cpu, 0, 0};
+    struct stat folder;
+    if (flags & PERF_FLAG_PID_CGROUP) {
+        if (fstat(pid, &folder))
+            return -1;
+        attr.cgroup = folder.st_ino;
+        attr.pid = -1;
+    }
     while (__atomic_load_n(&w->stalling, __ATOMIC_RELAXED)) {
         __atomic_store_n(&w->stalled, true, __ATOMIC_RELAXED);
         usleep(1000);
@@ -182,7 +207,7 @@ static int sim_open(const void *raw, int pid, int cpu, int leader, unsigned long
     int result = enter(SIM_OPEN);
     w->misuses += !(flags & PERF_FLAG_FD_CLOEXEC);
     if (!result)
-        result = flags & PERF_FLAG_PID_CGROUP ? -EOPNOTSUPP : open_event(given, &attr, leader);
+        result = open_event(given, &attr, leader);
     attr.error = result < 0 ? -result : 0;
     w->log[w->logged++ % SIM_LOG] = attr;
     return (int)leave(result);

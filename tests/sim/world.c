@@ -72,7 +72,22 @@ void sim_add(struct sim_world *w, int context, uint32_t type, uint64_t config, u
         if (w->events[fd].active && !w->events[fd].throttled)
             EACH_MEMBER(w, event, fd)
                 if (event->attr.type == type && event->attr.config == config && !event->unnoticed)
-                    event->value += count;
+                    event_add(w, event, count);
+}
+
+void sim_switch_cgroup(struct sim_world *w, int cpu, uint64_t cgroup)
+{
+    struct sim_context *host = &w->contexts[cpu];
+    for (int fd = host->first; fd; fd = w->events[fd].next) {
+        const struct sim_event *leader = &w->events[fd];
+        if (host->cgroup && leader->attr.cgroup == host->cgroup && (leader->moved || leader->pmu))
+            EACH_MEMBER(w, event, fd)
+                event->enabled += w->switch_skew_ns;
+    }
+    if (cgroup == w->stale_cgroup)
+        w->stale_cgroup = 0;
+    host->cgroup = cgroup;
+    sim_schedule(w, cpu);
 }
 
 void sim_unplug(struct sim_world *w, int cpu)

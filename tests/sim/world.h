@@ -24,11 +24,19 @@ enum {
 enum sim_call { SIM_OPEN, SIM_CLOSE, SIM_READ, SIM_IOCTL, SIM_MAP, SIM_CALLS };
 enum sim_modes { SIM_KERNEL = 1, SIM_USER = 2 };
 
-/* PMU 0 is the software one, and has no limit. */
+/* Codes from `first` to `last`, under `mask`, can use only these general counters. */
+struct sim_constraint {
+    uint32_t mask, first, last, counters;
+};
+
+/* PMU 0 is the software one. It has no limit, and nor has one with 32 counters or more. */
 struct sim_pmu {
     uint32_t type, counters;
     bool of_package;
-    bool fixed; /* Intel's counters for cycles, instructions, ref-cycles and slots */
+    bool fixed;     /* Intel's counters for cycles, instructions, ref-cycles and slots */
+    bool host_only; /* it refuses an event without exclude_guest, as Apple's does */
+    bool saturates; /* its counters stop at 48 bits, as those of AMD's memory controllers do */
+    struct sim_constraint constraints[16]; /* the first that matches; one with no counters ends them */
 };
 
 struct sim_context {
@@ -43,14 +51,16 @@ struct sim_context {
     uint32_t open;  /* events */
     bool contended; /* so the kernel rotates */
     uint64_t now, rotate_at, work;
+    uint64_t cgroup; /* the inode of the one that is running on a CPU, or 0 */
 };
 
 /* What reached perf_event_open. */
 struct sim_attr {
     uint32_t type;
     uint64_t config, config1, config2;
-    bool exclude_user, exclude_kernel, pinned, inherit, on_exec;
+    bool exclude_user, exclude_kernel, exclude_guest, pinned, inherit, on_exec;
     int pid, cpu, error;
+    uint64_t cgroup;
 };
 
 /* Indexed by descriptor. Links are descriptors, and 0 ends a list. */
@@ -58,6 +68,7 @@ struct sim_event {
     struct sim_attr attr;
     bool open, on, active, in_error, reads_group, throttled;
     bool unplugged; /* its CPU went offline */
+    bool moved;     /* a software leader that has had a hardware member */
     bool unnoticed; /* added live, and not scheduled yet */
     int pmu, context, leader, sibling, next, ring;
     uint64_t id, rank, rate, value, enabled, running, period, sample_at;
@@ -81,6 +92,9 @@ struct sim_world {
     bool paper;             /* descriptors are only numbers, for more than the limit allows */
     uint64_t speed, rotation_ns, serial;
     uint64_t core_factor; /* 0 is a frozen PMU, and 1 a sound one */
+    /* Two ways in which Linux lets a cgroup's clock run while the cgroup does not: for a moment
+     * at each switch out of it, in the hardware's context; and until it next runs. */
+    uint64_t switch_skew_ns, stale_cgroup;
     uint64_t misuses;     /* closed descriptors used, and leaders closed before their members */
     uint64_t samples, logged;
     uint64_t calls[SIM_CALLS];
@@ -105,6 +119,7 @@ void sim_schedule(struct sim_world *, int cpu);
 uint64_t sim_rate(uint32_t type, uint64_t config, int modes, int context);
 /* The event occurs `count` times, at once. */
 void sim_add(struct sim_world *, int context, uint32_t type, uint64_t config, uint64_t count);
+void sim_switch_cgroup(struct sim_world *, int cpu, uint64_t cgroup);
 void sim_unplug(struct sim_world *, int cpu);
 int sim_task(struct sim_world *, int pid);
 void sim_exec(struct sim_world *, int task);

@@ -25,6 +25,7 @@ _TO_BUILD_QEMU = {
     "pkg-config": "pkg-config",
     "qemu-system-data": "/usr/share/qemu/linuxboot_dma.bin",
     "seabios": "/usr/share/seabios/bios-256k.bin",
+    "xz-utils": "xz",
     "zlib1g-dev": "/usr/include/zlib.h",
 }
 

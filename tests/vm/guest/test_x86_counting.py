@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -12,16 +13,9 @@ from tests.support.daemon import eventually
 from tests.support.users import ALICE
 from tests.vm.guest import perf, x86
 from tests.vm.guest.x86 import INSTRUCTIONS, L2_ACCESS, Run, rate, work
+from tests.x86_groups import GROUPS
 
 MILLION = 10**6
-
-
-@pytest.fixture
-def cgroup():
-    folder = Path("/sys/fs/cgroup/counted")
-    folder.mkdir()
-    yield folder
-    folder.rmdir()
 
 
 @pytest.mark.parametrize("user", [None, ALICE], ids=["root", "ordinary"])
@@ -61,6 +55,12 @@ def test_modes_add_up(client):
     user, kernel, both, _ = Run(client, ["r1a8:u", "r1a8:k", "r1a8:uk"]).counts
     assert kernel.value > 0
     assert user.value + kernel.value == pytest.approx(both.value, rel=1e-4)
+
+
+@pytest.mark.parametrize(("events", "fits"), [case[1:] for case in GROUPS if case[0] == x86.CPU])
+def test_the_driver_takes_the_groups_that_the_simulator_does(client, events, fits):
+    with nullcontext() if fits else pytest.raises(SpecError, match="cannot stay together"):
+        client.start("{" + ",".join(events) + "}").stop()
 
 
 def test_masks_reach_the_counter(client):
@@ -117,7 +117,7 @@ def test_watch(daemon):
 def test_a_cgroups_counts_are_exact(client, cgroup, exact):
     """Before Linux 6.2, each switch out of a cgroup shows as a moment off the PMU."""
     specs = ["instructions:u", "r1a8:u", "page-faults"]
-    with client.start(specs, cgroup="/counted", exact=exact) as measurement:
+    with client.start(specs, cgroup=cgroup, exact=exact) as measurement:
         for cpu in (0, 1, 0):
             work(50, cpu, cgroup=cgroup)
             work(20, cpu)
@@ -132,10 +132,10 @@ def test_a_cgroup_that_was_busy_when_last_counted_is_still_exact(client, cgroup)
     with subprocess.Popen(x86.phases(100_000, 1), stdout=subprocess.DEVNULL) as busy:
         (cgroup / "cgroup.procs").write_text(str(busy.pid))
         for _ in range(3):
-            with client.start(["instructions:u", "page-faults"], cgroup="/counted"):
+            with client.start(["instructions:u", "page-faults"], cgroup=cgroup):
                 time.sleep(0.05)
         busy.kill()
-    with client.start(["instructions:u", "page-faults"], cgroup="/counted") as measurement:
+    with client.start(["instructions:u", "page-faults"], cgroup=cgroup) as measurement:
         time.sleep(0.2)
         work(50, 1, cgroup=cgroup)
         counts = measurement.snapshot().counts
@@ -144,9 +144,9 @@ def test_a_cgroup_that_was_busy_when_last_counted_is_still_exact(client, cgroup)
 
 
 def test_a_cgroup_that_another_tool_crowds_out_is_not_exact(client, cgroup, cleanup):
-    with client.start(["r1a8:u"], cgroup="/counted") as measurement:
+    with client.start(["r1a8:u"], cgroup=cgroup) as measurement:
         work(100, cgroup=cgroup)
-        events = ",".join(f"{x86.BIG_PMU}/r{mask:x}11/D" for mask in range(1, 9))
+        events = ",".join(f"{x86.BIG_PMU}/r{mask:x}a8/D" for mask in range(1, 9))
         crowding = ["perf", "stat", "-C0", "-o", "/dev/null", "-e", events]
         joining = ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs; exec "$@"', "sh"]
         subprocess.run([*crowding, *joining, *x86.phases(100)], check=True, capture_output=True)
@@ -156,10 +156,12 @@ def test_a_cgroup_that_another_tool_crowds_out_is_not_exact(client, cgroup, clea
     assert abs(count.value - 200 * MILLION * rate(0x1A8)) <= count.error
 
 
-@pytest.mark.parametrize("scope", [{}, {"cgroup": "/counted"}], ids=["machine", "cgroup"])
+@pytest.mark.parametrize("scope", ["machine", "cgroup"])
 def test_a_cpu_goes_offline_and_comes_back(client, cgroup, scope):
     online = Path("/sys/devices/system/cpu/cpu1/online")
-    measurement = client.start(["l2cache-access:u", "instructions:u"], **scope)
+    measurement = client.start(
+        ["l2cache-access:u", "instructions:u"], cgroup=cgroup if scope == "cgroup" else None
+    )
     work(50, 1, cgroup=cgroup)
     online.write_text("0")
     try:

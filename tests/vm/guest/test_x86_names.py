@@ -14,6 +14,7 @@ from pmcctl import Unavailable
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.machine import Machine
 from tests import vendor_formulas
+from tests.events.support import is_listed
 from tests.support.daemon import Daemon
 from tests.vm.guest import x86
 from tests.vm.guest.x86 import BIG_PMU, Run
@@ -37,11 +38,11 @@ def vendors_words(pmu):
     }
 
 
+@x86.only(x86.CPU not in ("zen4", "zen5"), "a CPU that perf 6.1 knows")
 def test_every_core_event_that_perf_lists_resolves():
     listed = subprocess.check_output(["perf", "list", "--raw-dump", "pmu"], text=True).split()
     names = {name for name in listed if "/" not in name and not name.startswith("unc_")}
-    if not names & vendors_words(BIG_PMU).keys():
-        pytest.skip("this perf has no table for the CPU")
+    assert len(names & vendors_words(BIG_PMU).keys()) > 100
     elsewhere = {
         row["EventName"].lower()
         for row in vendor_formulas.rows(FOLDER)
@@ -70,16 +71,13 @@ def test_native_names_count_at_the_rate_of_the_vendors_code(client, cpu, pmu):
 @pytest.mark.parametrize(("cpu", "pmu"), KINDS)
 def test_each_alias_counts_an_event_that_the_vendor_lists(client, cpu, pmu):
     """By its rate in several phases, so whatever code this kernel has for a generic event."""
-    masks = {}
-    for code, _ in vendors_words(pmu).values():
-        masks[code & ~0xFF00] = masks.get(code & ~0xFF00, 0) | code & 0xFF00
     aliases = [e["name"] for e in client.list_events() if e["origin"] == "portable"]
     assert len(aliases) >= 13
     catalogue = Catalogue(Machine.here())
     for alias in aliases:
         ((event,),) = catalogue.resolve([alias])
         (code,) = (encoding.code for encoding in event.encodings if encoding.pmu == pmu)
-        assert code & 0xFF00 & ~masks[code & ~0xFF00] == 0, alias
+        assert is_listed(catalogue.machine.pmus[pmu], code), alias
         Run(client, [f"{alias}:u"], 20, cpu).assert_exact(code)
 
 
@@ -131,9 +129,9 @@ def truth_of(name, pmu, run):
     literals = {"#SMT_on": 0, "#core_wide": 0, "#has_pmem": 0, "#SYSTEM_TSC_FREQ": 1e9}
     literals |= {"#num_cpus_online": len(os.sched_getaffinity(0)), "#num_packages": 1}
     literals |= {"duration_time": run.snapshot.seconds}
-    # These are as counted: no formula gives the kernel's instructions, or the TSC.
+    # These are as counted: no formula gives the kernel's instructions, or those of the msr PMU.
     counted = {count.event.lower(): count.value for count in run.counts}
-    literals |= {"TSC": counted.get("msr/tsc/")}
+    literals |= {"TSC": counted.get("msr/tsc/"), "msr@smi@": counted.get("msr/smi/")}
     for word in ("CPU_CLK_UNHALTED.THREAD_P:k", "INST_RETIRED.ANY_P:k"):
         literals[word] = counted.get(word.lower())
     formulas = {name: row["MetricExpr"] for name, row in rows.items()}
@@ -162,10 +160,10 @@ def json_client():
 @x86.only(x86.CPU in ("sapphirerapids", "zen4"), "Sapphire Rapids or Zen 4")
 @pytest.mark.timeout(3000)
 def test_the_vendors_metrics_are_their_formulas(json_client, one_cpu):
-    listed = json_client.list_events(all=True)
+    listed = json_client.list_events(everything=True)
     listed = {e["name"]: e["unavailable"] for e in listed if e["kind"] == "metric"}
     assert listed.keys() == vendors_metrics("cpu").keys()
-    # The guest has no uncore, and its msr PMU has only the TSC.
+    # The guest has no uncore, and its msr PMU has no APERF.
     for name, reason in listed.items():
         assert not reason or re.search("has no PMU|msr has no event", reason), (name, reason)
     countable = sorted(name for name, reason in listed.items() if not reason)
@@ -180,6 +178,6 @@ def test_the_vendors_metrics_are_their_formulas(json_client, one_cpu):
             right = metric.value is None and math.isnan(truth)
         else:
             right = abs(metric.value - truth) <= metric.error + 0.002 * abs(truth) + 1e-6
-        wrong += [] if right else [(metric.as_dict(), truth)]
+        wrong += [] if right else [(name, metric.value, metric.error, metric.reason, truth)]
     print(f"{len(countable)} of {len(listed)}:", {s: states.count(s) for s in set(states)})
-    assert not wrong
+    assert not wrong, "\n".join(map(str, wrong))

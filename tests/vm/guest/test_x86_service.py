@@ -44,11 +44,8 @@ def client():
     assert "Traceback" not in log, log
 
 
-def test_no_count_is_lost_to_a_restart_or_a_kill(client, cleanup):
+def test_no_count_is_lost_to_a_restart_or_a_kill(client, cgroup, cleanup):
     """A shell in a cgroup of its own runs `phases` on each CPU, whenever it is told to."""
-    cgroup = Path("/sys/fs/cgroup/counted")
-    cgroup.mkdir()
-    cleanup.callback(cgroup.rmdir)
     turn = "; ".join(" ".join(x86.phases(100, cpu)) for cpu in (0, 1))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     shell = cleanup.enter_context(subprocess.Popen(["sh"], **pipes))
@@ -61,7 +58,7 @@ def test_no_count_is_lost_to_a_restart_or_a_kill(client, cleanup):
 
     client.start(["instructions:u"], name="machine", record=1)
     client.start(["l2cache-access:u"], name="process", pid=shell.pid)
-    client.start(["r1a8:u"], name="cgroup", cgroup="/counted", exact=True)
+    client.start(["r1a8:u"], name="cgroup", cgroup=cgroup, exact=True)
     work()
     ends = [
         lambda: subprocess.Popen(["systemctl", "restart", UNIT]),
@@ -73,7 +70,7 @@ def test_no_count_is_lost_to_a_restart_or_a_kill(client, cleanup):
         work()
     machine, process, group = (client.stop(name) for name in ("machine", "process", "cgroup"))
     for total in (machine, process, group):
-        assert (total.counts[0].state, total.gaps) == ("exact", []), total.as_dict()
+        assert (total.counts[0].state, total.gaps) == ("exact", ()), total.as_dict()
     each = 5 * 100 * MILLION
     assert min(machine.counts[0].per_cpu.values()) > each
     truth = each * (rate(L2_ACCESS[0]) + rate(L2_ACCESS[-1]))

@@ -20,8 +20,8 @@ INSTRUCTIONS, CYCLES = 0xC0, 0x76 if AMD else 0x3C
 L2_ACCESS = {"icelake": [0xE724], "icelakex": [0xE724], "alderlake": [0xFF24, 0x24]}.get(
     CPU, [0xFF64 if AMD else 0xFF24]
 )
-# A counter drops its fraction of an event each time that the kernel moves it.
-ROUNDING = 100
+# `phases` does not count the few instructions with which it chooses the next phase.
+UNACCOUNTED = 2000
 
 
 def only(condition, what):
@@ -67,7 +67,7 @@ class Run:
 
     def truth(self, code, config1=0):
         total = sum(count * rate(code, config1, phase) for phase, count in enumerate(self._phases))
-        return pytest.approx(total, abs=ROUNDING)
+        return pytest.approx(total, abs=UNACCOUNTED * max(1, rate(code, config1)))
 
     def assert_exact(self, *words):
         """Each event's code, or code and config1."""
