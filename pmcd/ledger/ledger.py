@@ -115,7 +115,7 @@ class Ledger:
     ) -> Measurement:
         """Takes effect wholly or not at all. Attached ones end when `holder` is released."""
         kept = "name" in request
-        name = check_name(request["name"]) if kept else f"attached-{secrets.token_hex(3)}"
+        name = check_name(request["name"]) if kept else f"attached-{secrets.token_hex(6)}"
         async with self._turns[caller.uid]:
             if old := self.named(caller.uid, name):
                 await self.settled(old)

@@ -2,8 +2,8 @@
 
 import os
 import secrets
-import time
 import subprocess
+import time
 from pathlib import Path
 
 import pytest

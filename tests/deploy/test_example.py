@@ -21,6 +21,8 @@ def uncommented(paragraphs):
 
 @pytest.fixture
 def load(tmp_path):
+    (tmp_path / "events.json").write_text('[{"EventName": "some.event", "EventCode": "0x11"}]')
+
     def load(text):
         path = tmp_path / "pmcd.toml"
         path.write_text(text.replace("/usr/local/share/pmu-events/arch", str(tmp_path)))

@@ -82,7 +82,8 @@ static bool round_of(struct pmc_worker *worker)
         fds[i] = LEADER + 1 + (int)i;
         counts[i] = 0;
     }
-    struct pmc_group *group = pmc_group_create(lane, &leader, 1, 1, false, false, NULL);
+    struct pmc_group *group =
+        pmc_group_create(lane, &leader, 1, (struct pmc_group_traits){1, .companion = -1}, NULL);
     assert(!pmc_group_attach(group, fds, cells, MEMBERS) && !pmc_group_run(group, true));
     assert(!pmc_group_set_ring(group, MILLISECOND, 400));
     struct pmc_view *view = pmc_view_create(entries, MEMBERS, MEMBERS, 1, false);

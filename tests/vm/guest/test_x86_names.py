@@ -175,9 +175,11 @@ def test_the_vendors_metrics_are_their_formulas(json_client, one_cpu):
         metric, truth = run.snapshot.metrics[0], truth_of(name, "cpu", run)
         states.append(metric.state)
         if metric.value is None or math.isnan(truth):
-            right = metric.value is None and math.isnan(truth)
+            # A few formulas divide by a difference of many estimates.
+            right = metric.value is None and (math.isnan(truth) or "may be zero" in metric.reason)
         else:
             right = abs(metric.value - truth) <= metric.error + 0.002 * abs(truth) + 1e-6
         wrong += [] if right else [(name, metric.value, metric.error, metric.reason, truth)]
     print(f"{len(countable)} of {len(listed)}:", {s: states.count(s) for s in set(states)})
+    assert states.count("not-counted") <= 1 + len(states) // 20
     assert not wrong, "\n".join(map(str, wrong))

@@ -34,7 +34,7 @@ def rate(code, config1=0, phase=0):
     special = {INSTRUCTIONS: 1, CYCLES: cycles}
     if not AMD:
         special |= {0x13C: 1.5, 0x300: 1.5, 0x1A4: 4 * cycles, 0x400: 4 * cycles}
-        if code in (0x1B7, 0x1BB, 0x2B7, 0x12A, 0x12B):
+        if code in (0x1B7, 0x1BB, 0x12A, 0x12B):
             code = 0x1B7 + config1 % 997
     return special.get(code) or (1 + code * (phase + 1) % 997) / 1024
 

@@ -98,8 +98,13 @@ static uint64_t pmu_rate(CPUX86State *env, uint64_t code, unsigned phase)
         case 0x12a:
             code = 0x1b7 + env->pmu.offcore[0] % PRIME;
             break;
-        case 0x1bb:
         case 0x2b7:
+            /* On the big cores this is an ordinary event. */
+            if (!is_atom(env_archcpu(env))) {
+                break;
+            }
+            /* fall through */
+        case 0x1bb:
         case 0x12b:
             code = 0x1b7 + env->pmu.offcore[1] % PRIME;
             break;
