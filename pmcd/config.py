@@ -12,6 +12,7 @@ from pmcd.access import Policy, Quotas, Rights
 from pmcd.cpulist import parse_cpus
 from pmcd.errors import Error, UsageError
 from pmcd.events.catalogue import Catalogue
+from pmcd.events.eventjson import JsonNames
 from pmcd.events.machine import Machine
 from pmcd.events.spec import parse_specs
 from pmcd.history.model import DAY, Retention
@@ -53,6 +54,14 @@ def load(path: Path | None, machine: Machine, *, baseline: bool, strict: bool) -
     try:
         top = read_toml(path) if path else Section({})
         event_json = site.event_json(top, path)
+        try:
+            if event_json and (omission := JsonNames(machine, event_json).omission()):
+                warnings.append(f"events.json: {omission}")
+        except Error as error:
+            if strict:
+                raise Error(f"events.json: {error}") from None
+            warnings.append(f"the event JSON is left out: {error}")
+            event_json = None
         names: dict[str, str | EventSet] = {f"@{found.name}": found for found in sets}
         names |= site.aliases(top)
         policy, retention, standing = _policy(top), _retention(top), _standing(top, baseline)
@@ -146,15 +155,6 @@ def _request(section: Section, default: dict[str, Any]) -> dict[str, Any]:
 def _check_events(config: Config, machine: Machine, *, strict: bool) -> None:
     catalogue = Catalogue(machine, json_dir=config.event_json, aliases=config.aliases)
     selector = Selector(Setting(catalogue, None, tracepoints=True))
-
-    if catalogue.json:
-        try:
-            if omission := catalogue.json.omission():
-                config.warnings.append(f"events.json: {omission}")
-        except Error as error:
-            if strict:
-                raise Error(f"events.json: {error}") from None
-            config.warnings.append(f"events.json: {error}")
 
     def known(key: str, spec: str) -> bool:
         try:

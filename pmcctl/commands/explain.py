@@ -148,10 +148,10 @@ def _event_lines(event: dict[str, Any]) -> Iterator[str]:
         else event["unit"]
     )
     rows = [
-        ["meaning", event["description"]],
+        ["meaning", text.printable(event["description"])],
         ["native event", event["native"]],
         ["name from", event["origin"]],
-        ["unit", unit],
+        ["unit", text.printable(unit)],
         *(["encoding", _encoding(encoding)] for encoding in event["encodings"]),
         ["share of time", "" if event["unavailable"] else f"{event['share']:.0%}"],
         ["not available", "see below" * bool(event["unavailable"])],

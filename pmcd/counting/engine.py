@@ -143,7 +143,7 @@ class Engine:
     def _defect_changed(self, pool: Pool) -> bool:
         """Whether a core PMU has frozen or thawed since its lanes were planned."""
         lanes = [lane for lane in self.lanes if pool in lane.layouts]
-        if pool.kind is not Kind.CORE or not lanes:
+        if pool.kind is not Kind.CORE or not lanes or self._pools.held:
             return False
         healths = [group.health() for lane in lanes for group in lane.layouts[pool].groups()]
         with suppress(OSError):  # the next look will do
@@ -278,6 +278,7 @@ class Engine:
     def _summarise(self) -> None:
         self.summary = [self._describe(pool) for pool in self._pools]
         self.holder = self._holds.describe()
+        self._pools.held = self.holder is not None
         self.calm = not any(lane.layouts or lane.errors or lane.offline for lane in self.lanes)
 
     def _replan(

@@ -185,18 +185,14 @@ class Pool:
 
         They take no counter, and with all of them there nobody's request changes the group.
         """
-        keys = {(counter.encoding.leader or counter.encoding).key for counter in bundle}
-        metrics = [c for c in (*self._generics.values(), *bundle) if c.encoding.leader]
-        for leader in filter(None, (counter.encoding.leader for counter in metrics)):
-            if leader.key in keys:
-                led = [
-                    c.encoding
-                    for c in metrics
-                    if c.encoding.leader and c.encoding.leader.key == leader.key
-                ]
+        asked = {(counter.encoding.leader or counter.encoding).key: counter for counter in bundle}
+        metrics = [c.encoding for c in (*self._generics.values(), *bundle) if c.encoding.leader]
+        for leader in filter(None, (metric.leader for metric in metrics)):
+            if leader.key in asked:
+                led = (m for m in metrics if m.leader and m.leader.key == leader.key)
                 # They must be the very counters that the bundle has, or each would be there twice.
-                like = partial(Counter.of, estimated=bundle[0].estimated, portable=True)
-                return members([tuple(like((encoding,)) for encoding in (leader, *led))])
+                alike = partial(Counter.of, estimated=asked[leader.key].estimated, portable=True)
+                return members([tuple(alike((encoding,)) for encoding in (leader, *led))])
         return ()
 
     def references_among(self, counters: Sequence[Counter]) -> list[Counter | None]:

@@ -22,6 +22,7 @@ class Pools:
         self._kernel = kernel
         self._catalogue = catalogue
         self._pools: dict[str, Pool] = {}
+        self.held = False  # by one user or tool, whom a test of a PMU would disturb
 
     def __iter__(self) -> Iterator[Pool]:
         return iter(list(self._pools.values()))
@@ -38,7 +39,7 @@ class Pools:
             generics = dict(self._generics(name)) if kind is Kind.CORE else {}
             self._pools[name] = self._make(name, kind, generics)
         pool = self._pools[name]
-        if defect := pool.vitals.check():
+        if not self.held and (defect := pool.vitals.check()):
             raise Unavailable(f"{defect}. Software events, such as page-faults, still work")
         if cpus:
             pool.place = self._kernel.probe_place(cpus)

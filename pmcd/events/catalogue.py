@@ -10,7 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from pmcd.errors import Denied, SpecError
+from pmcd.errors import Denied, Error, SpecError
 from pmcd.events import libpfm
 from pmcd.events.assemble import Assembler, Probe, unavailable
 from pmcd.events.breakpoints import breakpoint_draft
@@ -128,7 +128,7 @@ class Catalogue:
             if (text, tracepoints) in self._meanings:
                 return self._meanings[text, tracepoints]
             event = None
-            with suppress(SpecError, Denied, ValueError):
+            with suppress(Error, ValueError):
                 spec = parse_spec(text)
                 if not self._may_be_on(spec, pmus):
                     return None

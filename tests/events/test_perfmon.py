@@ -6,6 +6,8 @@ import pytest
 
 from pmcd import config
 from pmcd.errors import Error, SpecError
+from pmcd.metrics.selection import Selector
+from pmcd.metrics.setting import Setting
 from tests.events.support import encoding, one
 from tests.machines import write
 
@@ -84,7 +86,15 @@ def test_a_folder_without_events_fails_the_check(zen, tmp_path, files):
     write(tmp_path / "json", files)
     with pytest.raises(Error, match=r"events\.json: .*event JSON"):
         load(tmp_path / "json", zen.machine, strict=True)
-    assert "event JSON" in load(tmp_path / "json", zen.machine, strict=False).warnings[0]
+    lenient = load(tmp_path / "json", zen.machine, strict=False)
+    assert lenient.event_json is None and "left out" in lenient.warnings[0]
+
+
+def test_a_folder_that_breaks_later_spoils_no_portable_name(on, tmp_path):
+    write(tmp_path / "json", {"a.json": "["})
+    setting = Setting(on("amd-zen4", json_dir=tmp_path / "json"), "machine", tracepoints=True)
+    _, metrics = Selector(setting).select(["cycles", "instructions"])
+    assert [metric["name"] for metric in metrics] == ["ipc:uk"]
 
 
 def test_a_folder_for_other_cpus_is_a_warning(zen, perfmon):

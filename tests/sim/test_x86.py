@@ -2,11 +2,11 @@
 
 import errno
 import time
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 
 import pytest
 
-from pmcd.errors import SpecError, Unavailable
+from pmcd.errors import Busy, SpecError, Unavailable
 from pmcd.events import constraints
 from tests.events.support import described
 from tests.machines import UNCORE_TYPE
@@ -59,6 +59,7 @@ def test_a_hybrid_cpu_whose_small_cores_are_offline(make_rig, worker, from_the_s
     assert whole.snapshot().counts[0].state == "exact"
     count_a_process(rig, worker, [L2_BIG]).assert_exact()
     assert rig.root.start("@topdown:u", pid=worker.pid).about.formulas
+    rig.root.start("{cycles,cpu_core/slots/}:k", pid=worker.pid)
     for scope in ({}, {"pid": worker.pid}):
         with pytest.raises(Unavailable, match="only on CPUs that are offline"):
             rig.root.start("cpu_atom/cycles/", **scope)
@@ -161,6 +162,16 @@ def test_events_that_do_not_occur_are_not_taken_for_a_frozen_pmu(rig):
     before = len(rig.machine.opened())
     eventually(tested)
     tally.assert_exact()
+
+
+def test_a_reserved_pmu_is_not_tested(rig):
+    """The other tool may be writing the registers itself."""
+    with closing(rig.root.reserve()):
+        enabling = rig.machine.calls("ioctl")
+        assert rig.client().counters == 4
+        with pytest.raises(Busy, match="reserve"):
+            rig.client().start("cycles")
+        assert rig.machine.calls("ioctl") == enabling
 
 
 def test_a_counter_that_saturates_is_reopened(make_rig):
