@@ -89,7 +89,7 @@ def run(options: Options) -> int:
     if not rows:
         hint = "`pmcctl list` shows all" if options.all else "--all adds those that you cannot"
         if kind in ("metric", "metricgroup"):
-            hint += "; metrics need `json` under [events] in the daemon's configuration"
+            hint += "; metrics need --event-json, or `json` under [events] in the configuration"
         raise NotFound(
             "; ".join(
                 filter(None, [f"no event that you can count matches {pattern!r}", hint, no_pmu])

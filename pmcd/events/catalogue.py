@@ -17,8 +17,8 @@ from pmcd.events.breakpoints import breakpoint_draft
 from pmcd.events.draft import Draft
 from pmcd.events.event import Entry, Event, Kind
 from pmcd.events.generic import find_generic
-from pmcd.events.globs import is_glob, searcher
-from pmcd.events.lookup import Lookup, nearest, refuse_forbidden
+from pmcd.events.globs import is_glob, nearest, searcher
+from pmcd.events.lookup import Lookup, refuse_forbidden
 from pmcd.events.machine import Machine
 from pmcd.events.masks import Masks
 from pmcd.events.pmu import kind_by_name
@@ -278,6 +278,10 @@ class Catalogue:
             )
         if self.json and (pmu := self.json.absent_unit(name.head)):
             return unavailable(spec, Kind.UNCORE, f"this machine has no PMU {quote(pmu)}")
+        if self.json and any(
+            name.head in self.json.metrics(c) for c in (None, *self.machine.naming_pmus)
+        ):
+            raise SpecError(f"{text} is a metric, not an event; use -M {spec.body}")
         # The vendors have no hyphens in their names, so their tables can stay unloaded.
         native = "-" not in name.head
         among = lookup.kernel + (lookup.native if native else lookup.tables)

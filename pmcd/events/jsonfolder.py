@@ -36,7 +36,7 @@ class JsonFolder:
     @cached_property
     def _mapfiles(self) -> list[Path]:
         if not self.path.is_dir():
-            raise Error(f"the event JSON folder {quote(str(self.path))} does not exist")
+            raise Error(f"the event JSON {quote(str(self.path))} is not a folder")
         found = (sorted(self.path.glob(f"{depth}mapfile.csv")) for depth in _DEPTHS)
         return next(filter(None, found), [])
 

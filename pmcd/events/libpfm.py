@@ -11,6 +11,7 @@ from pmcd.errors import SpecError
 from pmcd.events import vendor
 from pmcd.events.draft import Draft
 from pmcd.events.event import Kind
+from pmcd.events.globs import nearest
 from pmcd.events.machine import Machine
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import MODIFIERS, parse_number, quote
@@ -56,6 +57,7 @@ class LibpfmNames:
                 if part in masks:
                     _check_with_vendor(table, pmu, f"{head}.{part}")
                 elif part.partition("=")[0] not in _CODE_MODIFIERS and parse_number(part) is None:
+                    _suggest_the_vendors(pmu, ".".join((head, *parts)))
                     raise SpecError(f"{quote(part)} is not part of {_choices(event, masks)}")
             encoded = table.encode(":".join((head, *parts)))
         if isinstance(encoded, str):
@@ -111,6 +113,12 @@ def _check_with_vendor(table: Table, pmu: Pmu, name: str) -> None:
             f"libpfm4's code for it is not the vendor's; write {name}, or add terms to it as in "
             f"{pmu.name}/{name},cmask=1/"
         )
+
+
+def _suggest_the_vendors(pmu: Pmu, name: str) -> None:
+    """libpfm lacks many of the vendor's unit masks, so its own list would mislead."""
+    if close := nearest(name, [row.name for row in vendor.table_of(pmu)], parts=False):
+        raise SpecError(f"there is no such event; did you mean {' or '.join(close)}?")
 
 
 def _described_by_code(table: Table, code: int) -> str:

@@ -11,6 +11,7 @@ from pmcd.events import generic, sources, vendor
 from pmcd.events.assemble import Assembler
 from pmcd.events.draft import SAMPLING_TERMS, Draft, Source
 from pmcd.events.event import Kind
+from pmcd.events.globs import nearest
 from pmcd.events.libpfm import LibpfmNames
 from pmcd.events.machine import Machine
 from pmcd.events.pmu import FORBIDDEN, Pmu
@@ -24,17 +25,6 @@ _RAW = re.compile(r"r(?:0x)?([0-9a-f]{1,16})")
 # These make a named event another one, in another unit. A mere filter does not.
 _SELECTING_TERMS = {"config", "event", "umask", "cmask", "thresh", "inv", "edge"}
 _SAMPLING_PMUS = ("ibs_op", "ibs_fetch", "cpum_sf")
-
-
-def nearest(name: str, known: Sequence[str], *, parts: bool = True) -> list[str]:
-    """Up to three names that are spelled like it or, with `parts`, hold it."""
-    from difflib import get_close_matches
-
-    by_lower = {candidate.lower(): candidate for candidate in reversed(known)}
-    close = get_close_matches(name.lower()[:80], by_lower, 3, 0.7)
-    if parts and len(name) > 2:
-        close += [lower for lower in by_lower if name.lower() in lower][:3]
-    return [by_lower[lower] for lower in dict.fromkeys(close)][:3]
 
 
 def refuse_forbidden(name: str, pmus: Sequence[Pmu] = ()) -> None:

@@ -112,7 +112,13 @@ class Selector:
     def outcome(self, choice: Choice, mode: str | None = None) -> Outcome:
         try:
             definition = self.vendor.define(choice)
-            inputs = self._together(definition.inputs, [mode] if mode else MODES[:2], None)
+            modes = [mode] if mode else MODES[:2]
+            # A formula such as `cycles:k / cycles` would mean something else in another mode.
+            if any(parse_spec(spec).mods.mode for spec in definition.inputs):
+                if modes[0] != "uk":
+                    raise Unavailable(f"it has modes of its own, and cannot take :{mode}")
+                modes = ["uk"]
+            inputs = self._together(definition.inputs, modes, None)
             return Outcome(definition, choice.core, inputs)
         except (Denied, SpecError, Unavailable) as error:
             nothing = Definition(choice.metric.name, plain_unit(choice.metric.unit), (), ())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pmcd.errors import Error, SpecError, Unavailable
 from pmcd.events.event import Event, Kind
 from pmcd.events.eventjson import JsonMetric
-from pmcd.events.lookup import nearest
+from pmcd.events.globs import nearest
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import quote
 from pmcd.metrics.expression import apply, compile_formula
@@ -44,11 +44,11 @@ class VendorMetrics:
 
     def named(self, name: str) -> list[Choice]:
         """The metric of that name, and those of the group of that name."""
-        name, every = name.lower(), self.all()
+        wanted, every = name.lower(), self.all()
         found = [
             choice
             for choice in every
-            if name in (word.lower() for word in (choice.metric.name, *choice.metric.groups))
+            if wanted in (word.lower() for word in (choice.metric.name, *choice.metric.groups))
         ]
         if found:
             return found

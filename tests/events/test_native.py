@@ -74,8 +74,10 @@ def test_libpfm_spellings():
     for spec in ("l2_rqsts.miss", "skl::L2_RQSTS:MISS", "L2_RQSTS:u:MISS", "cpu/L2_RQSTS:MISS/"):
         assert encoding(catalogue, spec).config == 0x3F24
     assert encoding(catalogue, "INST_RETIRED:ANY_P:t=1").config == 0x2000C0
-    with pytest.raises(SpecError, match="whose unit masks are"):
+    with pytest.raises(SpecError, match=r"did you mean l2_rqsts\.miss"):
         one(catalogue, "L2_RQSTS:MIS", tracepoints=False)
+    with pytest.raises(SpecError, match="whose unit masks are"):
+        one(described("amd-k8"), "DISPATCHED_FPU:OPS_AD", tracepoints=False)
     # None of these may be taken and then dropped.
     for spec in ("L2_RQSTS.MISS.u", "L2_RQSTS:MISS:period=9", "icl::L2_RQSTS:MISS"):
         with pytest.raises(SpecError):
@@ -100,7 +102,9 @@ def test_json_rows(on, json_dir, no_libpfm):
     assert (offcore.config, offcore.config1) == (0x1B7, 0x10001)
     (entry,) = catalogue.entries("about own")
     assert (entry.name, entry.origin) == ("OWN.MASK", "event JSON")
-    for name in ("IPC", "NEW.REGISTER", "only_zen3"):
+    with pytest.raises(SpecError, match="use -M IPC"):
+        one(catalogue, "IPC")
+    for name in ("NEW.REGISTER", "only_zen3"):
         with pytest.raises(SpecError, match="unknown event"):
             one(catalogue, name)
 

@@ -31,6 +31,7 @@ METRICS = [
     {"MetricName": "twice", "MetricExpr": "2 * per_op", "MetricGroup": "Ours"},
     {"MetricName": "far", "MetricExpr": "amd_df@event\\=1@ / duration_time", "MetricGroup": "Ours"},
     {"MetricName": "constant", "MetricExpr": "r3 if #SMT_on else 7"},
+    {"MetricName": "kernel_share", "MetricExpr": "r1:k / r1"},
 ]
 
 
@@ -260,6 +261,8 @@ def test_stat_and_its_columns(rig):
 def test_refusals_name_the_cause(rig, daemon):
     assert "Did you mean twice?" in rig.refused("start", "-M", "twise", status=None)
     assert "metric far cannot be counted" in rig.refused("start", "-M", "far")
+    assert "modes of its own" in rig.refused("start", "-M", "kernel_share:u")
+    assert "use -M twice" in rig.refused("start", "twice", status=None)
     assert "/etc/pmc/pmcd.toml" in daemon.refused("start", "-M", "ipc", status=None)
 
 

@@ -103,7 +103,7 @@ def on_known_rates(pmu, run):
     words = words | {"cycles": (x86.CYCLES, 0), "instructions": (x86.INSTRUCTIONS, 0)}
 
     def count(word):
-        name, *terms = re.sub(r"^cpu\w*@|@$", "", word).lower().removesuffix(":u").split(",")
+        name, *terms = re.sub(r"^cpu\w*@|@$", "", word).lower().split(",")
         if name.startswith("topdown-"):
             return instructions * x86.rate(0x400) * FRACTIONS[name.removeprefix("topdown-")] / 255
         if name not in words:
@@ -129,11 +129,9 @@ def truth_of(name, pmu, run):
     literals = {"#SMT_on": 0, "#core_wide": 0, "#has_pmem": 0, "#SYSTEM_TSC_FREQ": 1e9}
     literals |= {"#num_cpus_online": len(os.sched_getaffinity(0)), "#num_packages": 1}
     literals |= {"duration_time": run.snapshot.seconds}
-    # These are as counted: no formula gives the kernel's instructions, or those of the msr PMU.
+    # The msr PMU's events have no rate, so they are taken as counted.
     counted = {count.event.lower(): count.value for count in run.counts}
     literals |= {"TSC": counted.get("msr/tsc/"), "msr@smi@": counted.get("msr/smi/")}
-    for word in ("CPU_CLK_UNHALTED.THREAD_P:k", "INST_RETIRED.ANY_P:k"):
-        literals[word] = counted.get(word.lower())
     formulas = {name: row["MetricExpr"] for name, row in rows.items()}
     value = vendor_formulas.evaluate(name, formulas, on_known_rates(pmu, run), literals)
     return value * vendor_formulas.scale_of(rows[name])
@@ -166,7 +164,11 @@ def test_the_vendors_metrics_are_their_formulas(json_client, one_cpu):
     # The guest has no uncore, and its msr PMU has no APERF.
     for name, reason in listed.items():
         assert not reason or re.search("has no PMU|msr has no event", reason), (name, reason)
-    countable = sorted(name for name, reason in listed.items() if not reason)
+    # The kernel's instructions are not known, so metrics with modes of their own are left out.
+    moded = {
+        n for n, row in vendors_metrics("cpu").items() if re.search(":[uk]", row["MetricExpr"])
+    }
+    countable = sorted(name for name, reason in listed.items() if not reason and name not in moded)
     wrong, states = [], []
     for name in random.Random(0).sample(countable, min(METRICS_TRIED, len(countable))):
         run = Run(json_client, [f"@vendor.{name}:u"], 20, varying=False)
