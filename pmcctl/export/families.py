@@ -58,7 +58,7 @@ def _add_daemon(out: _Families, scrape: Scrape) -> None:
     status, daemon = scrape.status, scrape.status["daemon"]
     out.add("pmc_daemon_info", {"version": daemon["version"]}, 1, "The daemon's version.")
     out.add("pmc_daemon_start_time_seconds", {}, daemon["started"], "When the daemon started.")
-    out.add("pmc_daemon_problems", {}, len(status["problems"]), "See `pmcctl status`.")
+    out.add("pmc_daemon_problems", {}, status["problem_count"], "See `sudo pmcctl status`.")
     out.add("pmc_pmu_present", {}, not status["no_pmu"], "Whether the CPU's counters work here.")
     out.add("pmc_pmu_reserved", {}, bool(status["holder"]), "Whether one user has the whole PMU.")
     for pmu in status["pmus"]:

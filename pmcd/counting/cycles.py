@@ -19,3 +19,7 @@ class CycleRate:
         """It may wait for a moment."""
         time.sleep(max(0, self._since + _SHORTEST_NS - time.monotonic_ns()) / 1e9)
         return float((lib.pmc_cycles() - self._cycles) * 1e9 / (time.monotonic_ns() - self._since))
+
+    def cycles_in(self, nanoseconds: int) -> int:
+        """For a span in which nobody read the counter."""
+        return round(nanoseconds * self.per_second() / 1e9)

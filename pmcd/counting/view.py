@@ -81,7 +81,10 @@ class Ticker:
     def __init__(
         self, view: View, period: int, *, from_start: bool, lossless: bool = False, origin: int = 0
     ) -> None:
-        """Intervals end at `origin` plus multiples of `period`; by default, counted from now."""
+        """Intervals end at `origin` plus multiples of `period`; by default, counted from now.
+
+        It is on the steady clock, and negative if the first interval began before the machine did.
+        """
         self._view = view
         origin = origin or (view.started if from_start else time.monotonic_ns())
         if period <= MAX_RING_PERIOD and view.cpus:  # rings tick on multiples of their period

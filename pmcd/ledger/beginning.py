@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from pmcd.access import Caller, classes_of
+from pmcd.counting.cycles import CycleRate
 from pmcd.errors import Error
 from pmcd.events.event import Kind
 from pmcd.history.model import SYSTEM
@@ -84,7 +85,9 @@ def _label(name: str) -> str:
     return given[1] if given else name
 
 
-def carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> None:
+def carry_on(
+    measurement: Measurement, run: Run, refused: dict[int, str], cycle_rate: CycleRate
+) -> None:
     about = measurement.about
     if measurement.final:
         counted = {index for index, event in enumerate(about["events"]) if not event["reason"]}
@@ -92,6 +95,7 @@ def carry_on(measurement: Measurement, run: Run, refused: dict[int, str]) -> Non
             raise Error(refused[min(lost)])
         last = _in_columns(measurement.table(measurement.final), about["cpus"], run.view.cpus)
         down = downtime(measurement, run, last)
+        down.cycles = cycle_rate.cycles_in(down.elapsed)
         if any(down.sums[index].lost for index in counted):
             measurement.gaps.add(*down.span, measurement.interruption)
         if not all(down.sums[index].lost for index in counted):

@@ -78,18 +78,34 @@ class Journal:
         self.batch.save.pop(key, None)
         self.batch.delete.append(key)
 
+    async def remove(self, measurement: Measurement) -> None:
+        """Deletes a stopped measurement with its history, or raises and leaves both."""
+        key = measurement.key
+        self.forget(key)
+        self.batch.remove.append(key)
+        try:
+            await self.flush(durable=True)
+        except Error:
+            self.batch.remove.remove(key)
+            self.save(measurement, running=False)
+            raise
+
     def load(self) -> list[tuple[Measurement, bool]]:
         """Each saved measurement, and whether it was running. Blocks."""
         return [(self._restore(saved), saved["running"]) for saved in self.store.saved()]
 
     async def flush(self, *, durable: bool = False) -> None:
-        """Raises if the disk fails. Documents then wait for the next try, and rows become a gap."""
+        """Raises if the disk fails. Documents then wait for the next try, and rows become a gap.
+
+        Another task's flush may take the caller's changes. So the batch says whether it must be
+        durable, and one that fails hands all but its rows on to the next.
+        """
+        self.batch.durable |= durable
         with trio.CancelScope(shield=True):
             async with self._turn:
                 batch, self.batch = self.batch, Batch()
-                if batch == self.batch:
+                if batch == Batch(durable=batch.durable):
                     return
-                batch.durable = durable
                 now = time.time()
                 for series, since in self._failing_since.items():
                     gap = {"from": since, "to": self._failed_at, "reason": self.trouble}
@@ -123,7 +139,9 @@ class Journal:
             k: v for k, v in batch.save.items() if k not in waiting.delete
         } | waiting.save
         waiting.delete += batch.delete
+        waiting.remove += batch.remove
         waiting.ended += batch.ended
+        waiting.durable |= batch.durable
 
     def _paths(self, measurement: Measurement) -> list[Path]:
         return [self._folder / f"{measurement.about['id']}.{kind}" for kind in ("total", "public")]

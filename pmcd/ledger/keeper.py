@@ -194,7 +194,11 @@ class Keeper:
     async def _end_in_time(self, measurement: Measurement) -> None:
         await trio.sleep(max(0, measurement.order["ends"] - time.time()))
         if measurement.order["coarse"]:
+            # Its owner sees whole seconds, of which the first began at the tick after its start.
+            seconds = math.ceil(measurement.order["request"]["duration"])
             await self.next_tick()
+            while measurement.public and measurement.public.elapsed / 1e9 < seconds - 0.5:
+                await self.next_tick()
         await self._ledger.end(measurement, "its time was up")
 
     async def _lapse_in_time(self, measurement: Measurement, run: Run) -> None:

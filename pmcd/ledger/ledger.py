@@ -163,7 +163,9 @@ class Ledger:
             held.enter_context(self.orders.kernel.charged(files, "another measurement"))
             caller.check_quota("events", usage.events + len(claim.events), "count fewer")
             task_counters = len(claim.events) * len(scope.task.threads()) if scope.task else 0
-            caller.check_quota("task_counters", usage.task_counters + task_counters, "count fewer")
+            if not measurement.final:  # one that is resumed was counting these threads already
+                wanted = usage.task_counters + task_counters
+                caller.check_quota("task_counters", wanted, "count fewer")
             claim.gaps, claim.columns = measurement.gaps, tuple(measurement.about["cpus"])
             claim.id = measurement.about["id"] + measurement.order.get("salt", 0)
             claim.lasting = measurement.kept and not measurement.holder
@@ -172,7 +174,7 @@ class Ledger:
             if scope.task:  # the task may have changed while its counters were opened
                 caller.check_task(scope.task.asked, scope.task.credentials_now())
             measurement.order["threads"] = list(claim.threads)
-            carry_on(measurement, run, refused)
+            carry_on(measurement, run, refused, self.orders.cycle_rate)
             await self._equip(measurement, run, caller, usage)
         except BaseException:
             await self._dismantle(measurement, claim)
@@ -200,6 +202,7 @@ class Ledger:
         self._close_run(measurement, run)
         if measurement.kept:  # in one batch with its last intervals
             self.journal.save(measurement, running=False)
+            self.journal.batch.durable = True  # whoever writes it
         self._ending[measurement] = trio.Event()
         try:
             with trio.CancelScope(shield=True):
@@ -257,11 +260,9 @@ class Ledger:
 
     async def remove(self, measurement: Measurement) -> None:
         async with self.at_rest(measurement):
-            self._drop(measurement)
             if measurement.kept:
-                self.journal.forget(measurement.key)
-                self.journal.batch.remove.append(measurement.key)
-                await self.journal.flush(durable=True)
+                await self.journal.remove(measurement)
+            self._drop(measurement)
         while await self.journal.maintain():  # gives the space back
             pass
 

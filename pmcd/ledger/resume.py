@@ -63,7 +63,7 @@ async def relaunch(ledger: Ledger, measurement: Measurement) -> None:
 async def _resume(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
     order, about = measurement.order, measurement.about
     if time.time() >= order["ends"]:
-        _leave_ended(measurement, order["ends"], "its time was up")
+        _leave_ended(ledger, measurement, order["ends"], "its time was up")
         return
     heirlooms = ledger.orders.kernel.heirlooms
     try:
@@ -78,7 +78,7 @@ async def _resume(ledger: Ledger, policy: Policy, measurement: Measurement) -> N
         gone = isinstance(error, NotFound) and order["target"]
         why = f"the {about['scope']['kind']} ended" if gone else f"it could not be resumed: {error}"
         log.warning("%s: %s", measurement.label, why)
-        _leave_ended(measurement, time.time(), why)
+        _leave_ended(ledger, measurement, time.time(), why)
 
 
 async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
@@ -103,11 +103,12 @@ async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> N
     await ledger.launch(measurement, caller, claim)
 
 
-def _leave_ended(measurement: Measurement, until: float, why: str) -> None:
+def _leave_ended(ledger: Ledger, measurement: Measurement, until: float, why: str) -> None:
     """Nothing was counted from its last total until its end."""
     last = measurement.table(measurement.final)
     end = max(last.end + 1, int(until * 1e9))
     gap = Table.lost(end, end - last.end, len(last.sums), len(measurement.about["cpus"]))
+    gap.cycles = ledger.orders.cycle_rate.cycles_in(gap.elapsed)
     measurement.gaps.add(*gap.span, measurement.interruption)
     measurement.final, measurement.why_ended = last.then(gap, measurement.levels).pack(), why
     if measurement.public:

@@ -45,7 +45,7 @@ static inline struct timespec as_timespec(uint64_t ns)
 /* The first origin + k * period after `time`. */
 static inline uint64_t next_boundary(uint64_t origin, uint64_t period, uint64_t time)
 {
-    return time < origin ? origin : time - (time - origin) % period + period;
+    return (int64_t)(time - origin) < 0 ? origin : time - (time - origin) % period + period;
 }
 
 struct pmc_worker {

@@ -132,7 +132,7 @@ void pmc_view_close(struct pmc_view *);
  * view's start if `from_start`, or else at k = 0. At most `capacity` wait to be harvested: later
  * ones merge, as do those whose tick was missed. The intervals of a `lossless` one add up to the
  * totals, as an event's first slice brings the estimate for the intervals before it too. */
-struct pmc_ticker *pmc_ticker_create(struct pmc_view *, uint64_t origin, uint64_t period,
+struct pmc_ticker *pmc_ticker_create(struct pmc_view *, int64_t origin, uint64_t period,
                                      uint32_t capacity, bool from_start, bool lossless);
 void pmc_ticker_destroy(struct pmc_ticker *);
 /* Writes up to capacity + 1 tables and returns how many. After pmc_view_close, the last one is

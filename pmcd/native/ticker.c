@@ -28,7 +28,7 @@ static void release(struct pmc_ticker *ticker)
     free(ticker);
 }
 
-struct pmc_ticker *pmc_ticker_create(struct pmc_view *view, uint64_t origin, uint64_t period,
+struct pmc_ticker *pmc_ticker_create(struct pmc_view *view, int64_t origin, uint64_t period,
                                      uint32_t capacity, bool from_start, bool lossless)
 {
     struct pmc_ticker *ticker = malloc(sizeof *ticker);
@@ -36,7 +36,7 @@ struct pmc_ticker *pmc_ticker_create(struct pmc_view *view, uint64_t origin, uin
         return NULL;
     size_t count = view->count + 1;
     *ticker = (struct pmc_ticker){
-        .view = view, .origin = origin, .period = period, .capacity = capacity,
+        .view = view, .origin = (uint64_t)origin, .period = period, .capacity = capacity,
         .harvested = from_start, .begun = from_start, .at_start = from_start, .lossless = lossless,
         .due = calloc(count, sizeof *ticker->due),
         .unborn = calloc(count, sizeof *ticker->unborn),
@@ -92,7 +92,7 @@ static bool ring_serves(const struct pmc_ticker *ticker, const struct pmc_cell *
 {
     const struct pmc_ring *ring = cell->group ? &cell->group->ring : NULL;
     return ring && ring->ticking && ticker->period % ring->period == 0 &&
-           ticker->origin % ring->period == 0;
+           (int64_t)ticker->origin % (int64_t)ring->period == 0;
 }
 
 /* Makes the deadline reads that are due, and returns when the next are. */
@@ -195,7 +195,8 @@ uint32_t pmc_ticker_harvest(struct pmc_ticker *ticker, void *tables)
 uint64_t pmc_ticker_next_harvest(const struct pmc_ticker *ticker, uint64_t latency, uint64_t most)
 {
     uint64_t rows = min_u64(latency / ticker->period, min_u64(ticker->capacity / 2, most));
-    uint64_t ended = excess(now_ns(), ticker->origin + SETTLING) / ticker->period;
+    int64_t settled = (int64_t)(now_ns() - ticker->origin - SETTLING);
+    uint64_t ended = settled > 0 ? (uint64_t)settled / ticker->period : 0;
     return boundary(ticker, ended + max_u64(rows, 1)) + SETTLING;
 }
 

@@ -49,6 +49,13 @@ async def status(session: Session, request: Message) -> Message:
             measurements.append(measurement.describe(lens) | state | own)
     retention = ledger.journal.store.retention
     sees_all = rights.others == "all"
+    public = list(filter(None, [ledger.journal.trouble]))
+    problems = [
+        *public,
+        *filter(None, [service.bad_config]),
+        *service.config.warnings,
+        *(f"system/{name}: {why}" for name, why in service.problems.items()),
+    ]
     return {
         "daemon": {
             "version": pmcd.__version__,
@@ -92,12 +99,9 @@ async def status(session: Session, request: Message) -> Message:
             "size": retention.total_bytes,
             "size_per_user": retention.user_bytes,
         },
-        "problems": [
-            *filter(None, [ledger.journal.trouble]),
-            *[service.bad_config] * bool(service.bad_config and sees_all),
-            *service.config.warnings * sees_all,
-            *(f"system/{name}: {why}" for name, why in service.problems.items() if sees_all),
-        ],
+        # The others quote the configuration, so most callers get only their number.
+        "problems": problems if sees_all else public,
+        "problem_count": len(problems),
     }
 
 

@@ -136,6 +136,67 @@ def test_a_full_disk_stops_no_counting_and_leaves_a_gap(make_daemon, tmp_path, w
     assert any("full" in reason or "space" in reason for reason in reasons)
 
 
+def test_rm_on_a_full_disk_removes_all_or_nothing(make_daemon, tmp_path):
+    mount = f'mount -t tmpfs -o size=4m none {tmp_path} && exec "$@"'
+    daemon = make_daemon(program=["unshare", "-m", "sh", "-c", mount, "sh", *PMCD], state=tmp_path)
+    client, filler = daemon.client(), f"/proc/{daemon.process.pid}/root{tmp_path}/filler"
+    total = client.start(["cpu-clock"], name="m", record=0.01).stop()
+    subprocess.run(["dd", "if=/dev/zero", f"of={filler}"], capture_output=True)
+    with pytest.raises(Error, match=r"full|space"):
+        client.request("rm", name="m")
+    os.unlink(filler)
+    client.start(["cs"], name="another").stop()  # writes what was waiting
+    assert client.read("m").events == total.events
+    assert [row.events for row in client.history("m", total=True)] == [total.events]
+    client.request("rm", name="m")
+    assert client.status()["history"] == []
+
+
+def test_a_recording_whose_first_interval_began_before_the_machine_did(make_daemon, words, worker):
+    """In a time namespace, the steady clock says that the machine has just started."""
+    booted = ["unshare", "--time", f"--monotonic=-{int(time.monotonic()) - 1}", *PMCD]
+    standing = f'measurements.daily = {{ events = "{words.spec(1)}", record = "24h" }}'
+    client = make_daemon(standing, program=booted).client()
+    measurement = client.start([words.spec()], name="weekly", record=7 * 86400)
+    worker.do("write 0 5", "write 1 6")
+    assert client.read("daily").counts[0].value == 6
+    assert measurement.stop().counts[0].value == 5
+    assert [row.counts[0].value for row in client.history("weekly", total=True)] == [5]
+
+
+@needs.root
+def test_a_process_that_outgrew_its_quota_is_resumed(make_daemon, make_worker):
+    daemon, worker = make_daemon("quotas.anyone.task_counters = 4"), make_worker(user=ALICE)
+    daemon.run("start", "faults:u", "-p", worker.pid, user=ALICE)
+    worker.do("park 8")
+    daemon.restart()
+    before = values(daemon.json("read", user=ALICE))[0]
+    worker.do("fault 100")
+    assert values(daemon.json("read", user=ALICE))[0] >= before + 100
+
+
+def test_cycles_and_seconds_are_of_one_span_across_a_restart(daemon, client):
+    measurement = client.start(["cs"], name="m")
+    daemon.restart()
+    total = measurement.stop()
+    assert total.cycles == pytest.approx(total.seconds * client.cycles_per_second, rel=0.1)
+
+
+@needs.root
+@pytest.mark.parametrize(("duration", "seconds"), [("100ms", 1), ("1.5s", 2)])
+def test_an_ordinary_users_duration_is_rounded_up_to_whole_ticks(daemon, duration, seconds):
+    daemon.run("start", "cpu-clock", "--for", duration, user=ALICE)
+    eventually(lambda: not daemon.client().status()["measurements"][0]["running"])
+    reading = daemon.json("read", user=ALICE)
+    assert reading["seconds"] > seconds - 0.5 and values(reading)[0] > 0
+
+
+def test_anyone_can_tell_that_the_daemon_has_problems(make_daemon):
+    client = make_daemon('measurements.m = { events = "cs", cgroup = "/no/such" }').client()
+    public = client.request("status", public=True)
+    assert (public["problems"], public["problem_count"]) == ([], 1)
+
+
 def test_standing_measurements_follow_the_configuration(make_daemon, words, worker):
     config = f"""
         measurements.kept.events = ["{words.spec()}", "cycles:u", "NO_SUCH_EVENT"]

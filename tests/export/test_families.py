@@ -9,7 +9,7 @@ from tests.export.support import parse
 
 STATUS = {
     "daemon": {"version": "1", "started": 0},
-    **{"problems": [], "no_pmu": None, "holder": None, "pmus": []},
+    **{"problem_count": 0, "no_pmu": None, "holder": None, "pmus": []},
 }
 
 
