@@ -1,6 +1,7 @@
 """The real daemon and client on the kernel's Intel and AMD drivers, with the NMI watchdog on."""
 
 import json
+import os
 import subprocess
 import time
 from contextlib import nullcontext
@@ -34,8 +35,17 @@ def test_the_main_job(daemon, user):
         assert value == pytest.approx(truth, abs=MILLION)
 
 
-@pytest.mark.parametrize("cpu", [0, 1])
-def test_stat_agrees_with_the_formula_and_with_perf(daemon, cpu):
+@pytest.fixture(params=[0, 1])
+def pinned_cpu(request):
+    """Commands start on this CPU. Otherwise taskset itself may run on the other kind of core."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [request.param])
+    yield request.param
+    os.sched_setaffinity(0, allowed)
+
+
+def test_stat_agrees_with_the_formula_and_with_perf(daemon, pinned_cpu):
+    cpu = pinned_cpu
     command = x86.phases(200, cpu)
     events = daemon.json("stat", "-e", "l2cache-access:u,cycles:u", *command, user=ALICE)["events"]
     assert [event["state"] for event in events] == ["exact"] * 2
