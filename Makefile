@@ -41,6 +41,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	for file in pmcd/native/*.c; do \
 		$(CC) -O2 -Wall -Wextra -Wshadow -Wconversion -Werror -c $$file -o /dev/null || exit 1; \
 	done

@@ -1,5 +1,5 @@
 import sys
 
-from pmcctl.main import main
+from pmcctl.cli.main import main
 
 sys.exit(main())

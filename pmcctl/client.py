@@ -97,7 +97,7 @@ class Client:
         from pmcctl.metrics.own import start_fields
 
         if isinstance(cpus, str):
-            from pmcd.cpulist import parse_cpus
+            from pmcd.linux.cpulist import parse_cpus
 
             cpus = parse_cpus(cpus)
         elif isinstance(cpus, int):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from pmcctl.output import text
+from pmcctl import text
 from pmcctl.snapshot import Number, Snapshot
 
 if TYPE_CHECKING:

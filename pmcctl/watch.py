@@ -5,13 +5,15 @@ from __future__ import annotations
 import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pmcctl.connection import Connection, Dropped
-from pmcctl.measurement import Measurement
 from pmcctl.snapshot import About, Gap, Intervals, Snapshot
 from pmcd.errors import DaemonGone, NotFound
 from pmcd.protocol.table import HAS_GAP, HEADER, Table, any_flag
+
+if TYPE_CHECKING:
+    from pmcctl.measurement import Measurement
 
 _HUNG_SECONDS = 120
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from pmcd.errors import Denied, OverLimit
 from pmcd.events.event import Event, Kind
+from pmcd.linux.processes import Credentials
 from pmcd.protocol.table import NOTHING, Sum, Table
-from pmcd.targets import Credentials
 
 EVENT_CLASSES = {
     "software": "software events",

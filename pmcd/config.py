@@ -9,13 +9,13 @@ from typing import Any
 
 from pmcd import access, site
 from pmcd.access import Policy, Quotas, Rights
-from pmcd.cpulist import parse_cpus
 from pmcd.errors import Error, UsageError
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.eventjson import JsonNames
 from pmcd.events.machine import Machine
 from pmcd.events.spec import parse_specs
 from pmcd.history.model import DAY, Retention
+from pmcd.linux.cpulist import parse_cpus
 from pmcd.metrics.model import EventSet, pack_set
 from pmcd.metrics.selection import Selector
 from pmcd.metrics.setting import Setting

@@ -18,27 +18,27 @@ from pathlib import Path
 
 import trio
 
-from pmcd import systemd
 from pmcd.config import Config
-from pmcd.counting.attributes import probe
-from pmcd.counting.cycles import CycleRate
-from pmcd.counting.engine import Engine
-from pmcd.counting.heirlooms import Heirlooms
-from pmcd.counting.kernel import Kernel
+from pmcd.engine.engine import Engine
 from pmcd.errors import Error
 from pmcd.events.catalogue import Catalogue
 from pmcd.events.machine import Machine
 from pmcd.history.store import Store
-from pmcd.ledger.counting import Counting
-from pmcd.ledger.journal import Journal
-from pmcd.ledger.keeper import Keeper
-from pmcd.ledger.ledger import Ledger
-from pmcd.ledger.orders import Orders
-from pmcd.ledger.resume import keep_standing, resume_all
+from pmcd.linux import systemd
+from pmcd.linux.topology import Topology
+from pmcd.measurements.counting import Counting
+from pmcd.measurements.journal import Journal
+from pmcd.measurements.keeper import Keeper
+from pmcd.measurements.ledger import Ledger
+from pmcd.measurements.orders import Orders
+from pmcd.measurements.resume import keep_standing, resume_all
 from pmcd.native._loop import lib
+from pmcd.perf.attributes import probe
+from pmcd.perf.cycles import CycleRate
+from pmcd.perf.heirlooms import Heirlooms
+from pmcd.perf.kernel import Kernel
 from pmcd.server.connections import Connections
 from pmcd.server.session import Service
-from pmcd.topology import Topology
 
 log = logging.getLogger(__name__)
 

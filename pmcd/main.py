@@ -13,9 +13,10 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pmcd
-from pmcd import config, site, systemd
+from pmcd import config, site
 from pmcd.errors import Error
 from pmcd.events.machine import Machine
+from pmcd.linux import systemd
 from pmcd.protocol.frames import SYSTEM_SOCKET
 from pmcd.server.listener import listening, locked
 

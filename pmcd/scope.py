@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from pmcd.targets import Cgroup, Task
+from pmcd.linux.cgroups import Cgroup
+from pmcd.linux.processes import Task
 
 
 @dataclass(frozen=True, slots=True)

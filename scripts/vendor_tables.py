@@ -11,12 +11,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from pmcd.cpulist import format_cpus
 from pmcd.events.draft import Draft
 from pmcd.events.jsonfolder import Files, map_rows, matches, read_rows
 from pmcd.events.jsonrows import is_core, terms_of
 from pmcd.events.pmu import Pmu
 from pmcd.events.vendor import FOLDER
+from pmcd.linux.cpulist import format_cpus
 
 _X86 = {
     "event": "config:0-7,32-35",

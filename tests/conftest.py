@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from pmcd.targets import _cgroup_root
+from pmcd.linux.cgroups import cgroup_root
 from tests.support.daemon import Daemon, eventually
 from tests.support.work import Words, Worker
 
@@ -60,7 +60,7 @@ def make_cgroup(cleanup):
             folder.rmdir()
 
     def make(name=""):
-        folder = _cgroup_root() / (name or f"pmc-test-{secrets.token_hex(4)}.service")
+        folder = cgroup_root() / (name or f"pmc-test-{secrets.token_hex(4)}.service")
         try:
             folder.mkdir()
         except OSError as error:

@@ -8,8 +8,8 @@ They are written out here, not taken from pmcd's own tables, so that the two che
 
 from pathlib import Path
 
-from pmcd.cpulist import format_cpus
 from pmcd.events.machine import Machine
+from pmcd.linux.cpulist import format_cpus
 
 X86_FORMAT = {
     "event": "config:0-7",

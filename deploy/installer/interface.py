@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from dataclasses import dataclass
 
-from pmcctl.main import COMMANDS, load
+from pmcctl.cli.main import COMMANDS, load
 
 _FILES = {"FILE", "PATH", "DIR"}
 

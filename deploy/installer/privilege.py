@@ -8,7 +8,7 @@ from . import layout
 from .system import Failure, attempt, run, say
 
 _PROBE = """
-from pmcd.counting.kernel import Kernel
+from pmcd.perf.kernel import Kernel
 kernel = Kernel()
 kernel.learn_powers()
 print(kernel.counts_cpus)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pmcd.cpulist import format_cpus
 from pmcd.events.event import Encoding, Event
+from pmcd.linux.cpulist import format_cpus
 
 
 def explain(event: Event) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pmcd.cpulist import parse_cpus
 from pmcd.errors import UsageError
 from pmcd.events.event import Kind
 from pmcd.events.files import list_names, read_text
 from pmcd.events.models import UNKNOWN, Model
+from pmcd.linux.cpulist import parse_cpus
 
 Words = tuple[int, int, int, int]  # config, config1, config2, config3
 WORD_NAMES = ("config", "config1", "config2", "config3")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from pmcd.cpulist import parse_cpus
 from pmcd.events.draft import Draft
 from pmcd.events.files import DATA, read_table
 from pmcd.events.pmu import Pmu
+from pmcd.linux.cpulist import parse_cpus
 
 FOLDER = DATA / "vendor"
 _UNIT_MASK = 0xFF00

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pmcd.cpulist import parse_cpus
 from pmcd.errors import Unavailable
 from pmcd.events.files import read_text
 from pmcd.events.jsonfolder import matches
 from pmcd.events.machine import Machine
 from pmcd.events.pmu import Pmu
 from pmcd.events.spec import parse_number, quote
+from pmcd.linux.cpulist import parse_cpus
 from pmcd.metrics.setting import Setting
 
 # Each is the number of different values that these files have, among the online CPUs.

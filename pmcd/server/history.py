@@ -9,9 +9,9 @@ from contextlib import closing
 from pmcd.access import Caller, Lens
 from pmcd.errors import NotFound, UsageError
 from pmcd.history.model import SECOND, SYSTEM, Gap, Piece, StoredSeries
-from pmcd.ledger.ledger import DEFAULT_NAME
-from pmcd.ledger.measurement import described
-from pmcd.ledger.orders import period_for
+from pmcd.measurements.ledger import DEFAULT_NAME
+from pmcd.measurements.measurement import described
+from pmcd.measurements.orders import period_for
 from pmcd.protocol.table import HEADER, Table, split, table_size
 from pmcd.server.session import Message, Session
 

@@ -7,9 +7,9 @@ import os
 from dataclasses import asdict, astuple
 
 import pmcd
-from pmcd.counting.pools import OF_A_PACKAGE
+from pmcd.engine.pools import OF_A_PACKAGE
 from pmcd.events.event import Event
-from pmcd.events.listing import listing
+from pmcd.listing import listing
 from pmcd.protocol.frames import VERSION
 from pmcd.server.history import kept_history
 from pmcd.server.session import Message, Session

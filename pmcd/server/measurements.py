@@ -8,9 +8,9 @@ import time
 import trio
 
 from pmcd.access import Lens
-from pmcd.counting.claim import Claim
+from pmcd.engine.claim import Claim
 from pmcd.errors import UsageError
-from pmcd.ledger.measurement import Measurement
+from pmcd.measurements.measurement import Measurement
 from pmcd.protocol.table import HAS_GAP, flags_of, table_size
 from pmcd.scope import Scope
 from pmcd.server.session import Message, Session

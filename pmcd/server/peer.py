@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import lru_cache
 
 from pmcd.access import Caller, Policy, column_of
-from pmcd.counting.kernel import checked
+from pmcd.linux.processes import credentials, read_status
 from pmcd.native._loop import ffi, lib
-from pmcd.targets import credentials, read_status
+from pmcd.perf.kernel import checked
 
 _CREDENTIALS = struct.Struct("iII")
 

@@ -14,10 +14,10 @@ import trio
 
 from pmcd.access import Caller
 from pmcd.config import Config
-from pmcd.counting.feed import Feed
-from pmcd.ledger.keeper import Keeper
-from pmcd.ledger.ledger import Ledger
-from pmcd.ledger.measurement import Measurement
+from pmcd.measurements.keeper import Keeper
+from pmcd.measurements.ledger import Ledger
+from pmcd.measurements.measurement import Measurement
+from pmcd.perf.feed import Feed
 from pmcd.server.wire import Wire
 
 T = TypeVar("T")

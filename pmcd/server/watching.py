@@ -10,12 +10,12 @@ from contextlib import aclosing, closing, contextmanager
 import trio
 
 from pmcd.access import Lens
-from pmcd.counting.feed import Feed
-from pmcd.counting.view import Ticker
 from pmcd.errors import Denied, UsageError
-from pmcd.ledger.ledger import rate_of
-from pmcd.ledger.measurement import Measurement, Run
-from pmcd.ledger.orders import period_for
+from pmcd.measurements.ledger import rate_of
+from pmcd.measurements.measurement import Measurement, Run
+from pmcd.measurements.orders import period_for
+from pmcd.perf.feed import Feed
+from pmcd.perf.view import Ticker
 from pmcd.protocol.table import HAS_GAP, HEADER, any_flag, split, table_size
 from pmcd.server.session import Message, Session
 

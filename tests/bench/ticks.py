@@ -7,7 +7,7 @@ import tempfile
 import time
 from itertools import pairwise
 
-from pmcd.targets import _cgroup_root
+from pmcd.linux.cgroups import cgroup_root
 from tests.bench.harness import (
     EIGHT,
     PMCCTL,
@@ -178,7 +178,7 @@ def rotation():
 
 def cgroups():
     """Two processes in different counted cgroups pass a byte to and fro on one CPU."""
-    parent = _cgroup_root() / f"pmc-bench-{os.getpid()}"
+    parent = cgroup_root() / f"pmc-bench-{os.getpid()}"
     folders = [parent / str(number) for number in range(500)]
     for folder in folders:
         folder.mkdir(parents=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pmcctl import OverLimit
-from pmcd.topology import Topology
+from pmcd.linux.topology import Topology
 from tests.support import needs
 from tests.support.daemon import PMCD, eventually, values
 from tests.support.work import program

@@ -14,7 +14,7 @@ from deploy.installer.files import Files, content_of
 from deploy.installer.install import parse_extras
 from deploy.installer.system import Failure
 from pmcd import main, site
-from pmcd.counting.heirlooms import MAX_STORED
+from pmcd.perf.heirlooms import MAX_STORED
 from pmcd.protocol.frames import SYSTEM_SOCKET
 from tests.support import needs
 from tests.support.users import ALICE

@@ -207,9 +207,9 @@ def test_the_tables_hold_no_descriptions():
 
 def test_explaining_one_name_loads_neither_planner_nor_sets():
     code = (
-        "import sys; from pmcctl.main import main\n"
+        "import sys; from pmcctl.cli.main import main\n"
         "main(['explain', '--cpu', 'amd-zen4', 'ex_ret_ops:u']); print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "config=0xc1" in loaded
-    assert not loaded & {"dataclasses", "simpleeval", "pmcd.config", "pmcd.counting.forecast"}
+    assert not loaded & {"dataclasses", "simpleeval", "pmcd.config", "pmcd.engine.forecast"}

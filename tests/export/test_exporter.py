@@ -9,7 +9,7 @@ import urllib.error
 import pytest
 
 from pmcctl import Denied, NotFound, UsageError
-from pmcctl.export.server import MOST_CONNECTIONS
+from pmcctl.cli.export.server import MOST_CONNECTIONS
 from pmcd.protocol.frames import SYSTEM_SOCKET
 from tests.export.support import fetch
 from tests.support import needs

@@ -1,7 +1,7 @@
 """Kinds of count that only some machines have."""
 
-from pmcctl.export.families import exposition
-from pmcctl.export.source import Scrape
+from pmcctl.cli.export.families import exposition
+from pmcctl.cli.export.source import Scrape
 from pmcctl.snapshot import Snapshot
 from pmcd.protocol.table import Sum, Table
 from tests.export.made_up import about_of, event_of

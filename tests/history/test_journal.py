@@ -5,7 +5,7 @@ import trio
 import trio.testing
 
 from pmcd.errors import Error
-from pmcd.ledger.journal import Journal
+from pmcd.measurements.journal import Journal
 
 
 class Disk:

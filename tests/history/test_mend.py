@@ -1,6 +1,6 @@
 from random import Random
 
-from pmcd.ledger.mend import furthest
+from pmcd.measurements.mend import furthest
 from pmcd.protocol.table import NOTHING, Table
 
 

@@ -100,7 +100,7 @@ def test_a_standing_measurement_follows_the_sites_file(make_daemon):
 @needs.machine
 def test_reading_imports_no_parser(shared_daemon):
     shared_daemon.client().start("x=page-faults / seconds", name="light").stop()
-    code = "import sys, pmcctl.main as m; m.main(['read', 'light']); print(*sys.modules)"
+    code = "import sys, pmcctl.cli.main as m; m.main(['read', 'light']); print(*sys.modules)"
     printed = set(shared_daemon.python(code).split())
     assert "x:uk" in printed
     assert not printed & {"simpleeval", "tomllib", "ast", "pmcd.metrics.files", "pmcd.events"}

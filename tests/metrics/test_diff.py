@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmcctl.diff.compare import compare
-from pmcctl.diff.sides import Quantity, Side
-from pmcctl.diff.welch import critical_t, margin
-from pmcctl.main import main
+from pmcctl.cli.diff.compare import compare
+from pmcctl.cli.diff.sides import Quantity, Side
+from pmcctl.cli.diff.welch import critical_t, margin
+from pmcctl.cli.main import main
 from tests.support import needs
 
 PROCESS = {"kind": "process", "pid": 1, "command": "x"}

@@ -2,7 +2,7 @@
 
 import json
 
-from pmcctl.main import main
+from pmcctl.cli.main import main
 from tests.sim.events import raw, specs
 from tests.sim.rig import steady_span
 from tests.support import needs

@@ -7,10 +7,10 @@ import random
 
 import pytest
 
-from pmcctl.output import machine_readable, perf_columns, totals
-from pmcctl.output.intervals import writer
-from pmcctl.output.places import BY_CPU, Places
-from pmcctl.output.runs import mean_of
+from pmcctl.cli.output import machine_readable, perf_columns, totals
+from pmcctl.cli.output.intervals import writer
+from pmcctl.cli.output.places import BY_CPU, Places
+from pmcctl.cli.output.runs import mean_of
 from pmcctl.snapshot import Intervals
 from pmcd.protocol.table import ABSENT, NOTHING, Table
 from tests.metrics.support import about, estimated, exact, gapped, reading

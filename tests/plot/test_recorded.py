@@ -8,9 +8,9 @@ import numpy
 import pytest
 
 from pmcctl import OverLimit
-from pmcctl.plot import gather as gathering
-from pmcctl.plot.gather import Wish, gather
-from pmcctl.plot.picture import figure
+from pmcctl.cli.plot import gather as gathering
+from pmcctl.cli.plot.gather import Wish, gather
+from pmcctl.cli.plot.picture import figure
 from tests.sim.events import CYCLES, INSTRUCTIONS, PORTABLE, specs
 from tests.support import needs
 from tests.support.daemon import eventually

@@ -7,11 +7,11 @@ from array import array
 
 import pytest
 
-from pmcctl.chart.points import Point
-from pmcctl.plot.model import Chart, Panel
-from pmcctl.plot.picture import render
-from pmcctl.plot.terminal import MARGIN, lines
-from pmcctl.plot.ticks import time_ticks
+from pmcctl.cli.chart.points import Point
+from pmcctl.cli.plot.model import Chart, Panel
+from pmcctl.cli.plot.picture import render
+from pmcctl.cli.plot.terminal import MARGIN, lines
+from pmcctl.cli.plot.ticks import time_ticks
 
 START = 1_800_000_000
 

@@ -186,7 +186,7 @@ def test_explain_shows_groups_shares_and_conflicts():
 
 def test_read_loads_no_heavy_library(shared_daemon):
     shared_daemon.run("stat", "--name", "light", "true")
-    code = "import sys, pmcctl.main as m; m.main(['read', 'light']); print(*sys.modules)"
+    code = "import sys, pmcctl.cli.main as m; m.main(['read', 'light']); print(*sys.modules)"
     loaded = set(shared_daemon.python(code).splitlines()[-1].split())
     assert not loaded & {
         "trio",

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from pmcctl.times import format_time, parse_time, zone_name
+from pmcctl.cli.times import format_time, parse_time, zone_name
 from pmcd.errors import UsageError
 
 

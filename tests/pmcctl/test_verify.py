@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pmcctl.verify.checks import EXPECTED
+from pmcctl.cli.verify.checks import EXPECTED
 from pmcd.events.files import read_table
 from tests.sim.machine import Machine
 from tests.sim.rig import Rig

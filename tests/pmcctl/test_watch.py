@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmcctl.output.intervals import writer
-from pmcctl.output.places import BY_CPU
+from pmcctl.cli.output.intervals import writer
+from pmcctl.cli.output.places import BY_CPU
 from pmcctl.snapshot import About, Intervals
 from pmcd.protocol.table import Sum, Table
 from tests.support import needs

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmcd.cpulist import format_cpus, parse_cpus
 from pmcd.errors import ProtocolError, UsageError
+from pmcd.linux.cpulist import format_cpus, parse_cpus
 from pmcd.protocol.frames import MAX_REQUEST, Frames, frame
 from pmcd.protocol.table import ABSENT, Sum, Table
 from pmcd.units import parse_duration, parse_size

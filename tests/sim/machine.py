@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from pmcd.cpulist import format_cpus, parse_cpus
+from pmcd.linux.cpulist import format_cpus, parse_cpus
 from tests import machines
 from tests.sim.library import CHECKOUT, ffi, library, library_path
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from pmcd.counting.kernel import Kernel, Place
 from pmcd.events.event import Encoding
 from pmcd.events.machine import Machine
+from pmcd.perf.kernel import Kernel, Place
 
 _kernel = Kernel()
 _kernel.learn_powers()

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from pmcctl.chart.points import event_point
-from pmcctl.commands import top
-from pmcctl.top.app import Top
-from pmcctl.top.follower import Follower
+from pmcctl.cli.chart.points import event_point
+from pmcctl.cli.commands import top
+from pmcctl.cli.top.app import Top
+from pmcctl.cli.top.follower import Follower
 from tests.sim.events import CYCLES, INSTRUCTIONS
 from tests.support import needs
 from tests.support.daemon import PATIENCE
@@ -61,7 +61,7 @@ def test_a_known_workload_until_its_process_ends(daemon, words, worker, monkeypa
         counted.append(point.value * interval.seconds)
         return point
 
-    monkeypatch.setattr("pmcctl.top.board.event_point", noting)
+    monkeypatch.setattr("pmcctl.cli.top.board.event_point", noting)
 
     @drive(daemon.client(reconnect=0), "-e", words.spec(), "-p", worker.pid, "-I", "100")
     async def _(screen):

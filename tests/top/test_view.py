@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from pmcctl.chart.glyphs import short
+from pmcctl.cli.chart.glyphs import short
+from pmcctl.cli.top.board import Board
+from pmcctl.cli.top.heat import heat_map
+from pmcctl.cli.top.view import screen
 from pmcctl.snapshot import Snapshot
-from pmcctl.top.board import Board
-from pmcctl.top.heat import heat_map
-from pmcctl.top.view import screen
 from pmcd.protocol.table import ABSENT, Sum, Table
 from tests.export.made_up import about_of, event_of
 

@@ -6,9 +6,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from pmcd.counting.kernel import Kernel, Place
 from pmcd.events.event import Encoding
 from pmcd.native._loop import lib
+from pmcd.perf.kernel import Kernel, Place
 from tests.support.daemon import Commands
 
 UNIT = "pmc-daemon.service"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pmcctl.child import Child
+from pmcctl.cli.child import Child
 
 CPU = os.environ["PMC_TEST_CPU"]
 AMD = CPU.startswith("zen")

@@ -1,0 +1,1 @@
+"""The `pmcctl` command. The library around it imports nothing from here."""
