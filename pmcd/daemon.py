@@ -31,12 +31,14 @@ from pmcd.measurements.journal import Journal
 from pmcd.measurements.keeper import Keeper
 from pmcd.measurements.ledger import Ledger
 from pmcd.measurements.orders import Orders
-from pmcd.measurements.resume import keep_standing, resume_all
+from pmcd.measurements.resume import resume_all
+from pmcd.measurements.standing import Standing
 from pmcd.native._loop import lib
 from pmcd.perf.attributes import probe
 from pmcd.perf.cycles import CycleRate
 from pmcd.perf.heirlooms import Heirlooms
 from pmcd.perf.kernel import Kernel
+from pmcd.problems import Problems
 from pmcd.server.connections import Connections
 from pmcd.server.session import Service
 
@@ -80,7 +82,7 @@ class _Daemon:
         orders = Orders(catalogue, self._kernel, topology, CycleRate())
         ledger = Ledger(
             orders,
-            Counting(self._engine),
+            Counting(self._engine, Problems()),
             Journal(store, setting.state_dir, anchoring=systemd.has_store()),
         )
         self._service = Service(
@@ -92,6 +94,7 @@ class _Daemon:
             setting.private,
             born,
         )
+        self._standing = Standing(ledger, config.policy)
         self._idle = trio.CancelScope()
 
     async def run(self) -> None:
@@ -107,6 +110,7 @@ class _Daemon:
                     async with trio.open_nursery() as nursery:
                         connections = Connections(service, self._note_activity)
                         nursery.start_soon(service.keeper.run)
+                        nursery.start_soon(self._standing.follow_cgroups)
                         nursery.start_soon(connections.serve, self._setting.listener)
                         nursery.start_soon(self._watch_ledger)
                         nursery.start_soon(_feed_watchdog)
@@ -130,11 +134,10 @@ class _Daemon:
         )
 
     async def _keep_standing(self) -> None:
-        service = self._service
-        config = service.config
+        config = self._service.config
         for warning in config.warnings:
             log.warning("%s", warning)
-        service.problems = await keep_standing(service.ledger, config.policy, config.standing)
+        await self._standing.configure(config.policy, config.standing)
 
     async def _reload(self) -> None:
         service, ledger = self._service, self._service.ledger

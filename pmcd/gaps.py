@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import threading
 import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -25,22 +27,29 @@ class _Gap:
 
 
 class GapLog:
-    """A gap stays open while any of its causes does, so one outage of many CPUs is one gap."""
+    """A gap stays open while any of its causes does, so one outage of many CPUs is one gap.
+
+    One thread sets causes. Any may add a gap, end the log or read it.
+    """
 
     def __init__(self, saved: Iterable[dict[str, Any]] = ()) -> None:
         self._gaps = [_Gap(gap["from"], gap["to"], gap["reason"]) for gap in saved]
         self._open: dict[str, _Gap] = {}
+        self._adding = threading.Lock()
+        self._ended_at = math.inf
         self.changes = 0
 
     def add(self, start: float, end: float | None, reason: str) -> _Gap:
-        gaps = [*self._gaps, gap := _Gap(start, end, reason)]
-        closed = [old for old in gaps if old.end is not None]
-        if len(gaps) > MAX_GAPS and len(closed) > 1:
-            closed[1].start = min(closed[0].start, closed[1].start)
-            closed[1].reason = "several earlier gaps, with counting in between"
-            gaps.remove(closed[0])
-        self.changes += 1
-        self._gaps = gaps  # replaced whole, as another thread reads it
+        gap = _Gap(start, end, reason)
+        with self._adding:
+            gaps = [*self._gaps, gap]
+            closed = [old for old in gaps if old.end is not None]
+            if len(gaps) > MAX_GAPS and len(closed) > 1:
+                closed[1].start = min(closed[0].start, closed[1].start)
+                closed[1].reason = "several earlier gaps, with counting in between"
+                gaps.remove(closed[0])
+            self.changes += 1
+            self._gaps = gaps  # replaced whole, as another thread reads it
         return gap
 
     def set_causes(self, cause: Hashable, reasons: Iterable[str], since: float) -> None:
@@ -58,15 +67,28 @@ class GapLog:
                 del self._open[reason]
                 self.changes += 1
 
+    def end_now(self) -> None:
+        """Until `close`, whatever is said of later times is left out."""
+        self._ended_at = time.time()
+
     def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1].end = time.time()
+        """Ends the open gaps, once no other thread sets causes. The log can then be used again."""
+        self._gaps = self._so_far()
+        self._open.clear()
+        self._ended_at = math.inf
+
+    def _so_far(self) -> list[_Gap]:
+        now = time.time()
+        return [
+            _Gap(gap.start, min(gap.end or now, self._ended_at), gap.reason)
+            for gap in self._gaps
+            if gap.start <= self._ended_at
+        ]
 
     def all(self) -> list[dict[str, Any]]:
         """The gaps of the CPUs that went offline for a suspend are part of its gap."""
-        now = time.time()
         gaps: list[dict[str, Any]] = [
-            {"from": gap.start, "to": gap.end or now, "reason": gap.reason} for gap in self._gaps
+            {"from": gap.start, "to": gap.end, "reason": gap.reason} for gap in self._so_far()
         ]
         for suspend in [gap for gap in gaps if gap["reason"] == SUSPENDED]:
             first, last = suspend["from"] - _SUSPEND_MARGIN, suspend["to"] + _SUSPEND_MARGIN

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from pmcd.history.database import Damaged, Database
 from pmcd.history.model import NEVER, SECOND, Gap, Piece, Series
@@ -22,9 +22,18 @@ def _kind(series: Series) -> object:
 
 class Query:
     def __init__(
-        self, database: Database, since: int, until: int, grid: Grid | None, *, per_cpu: bool
+        self,
+        database: Database,
+        since: int,
+        until: int,
+        grid: Grid | None,
+        unreadable: Mapping[int, list[Hole]],
+        *,
+        per_cpu: bool,
     ) -> None:
+        """`unreadable` has spans that are told like the stored gaps of those series."""
         self._database = database
+        self._unreadable = unreadable
         self._since, self._until = since, until
         self._grid = grid
         self._per_cpu = per_cpu
@@ -124,6 +133,10 @@ class Query:
         )
         with self._database.reading() as db:
             stored = db.execute(query, (until, min(reach, max(since, told)))).fetchall()
+        for series_id in self._group:
+            for hole in self._unreadable.get(series_id, ()):
+                if hole.start < end:
+                    stored.append((hole.start / SECOND, hole.stop / SECOND, hole.reason))
         found = {gap for gap in stored if gap[1] > reach or (gap[1] > since and gap[0] >= told)}
         found |= {
             (h.start / SECOND, h.stop / SECOND, h.reason) for h in self._holes if h.start < end

@@ -257,6 +257,16 @@ class Shelf:
         )
 
 
+def span_of(db: sqlite3.Connection, series_id: int) -> tuple[int, int] | None:
+    """From a series' first row to its last. Unlike the rest, this needs no description."""
+    query = (
+        "SELECT min(start),max(stop) FROM (SELECT start,stop FROM chunks WHERE series=?1"
+        " UNION ALL SELECT start,stop FROM tails WHERE series=?1)"
+    )
+    [(start, stop)] = db.execute(query, (series_id,))
+    return None if start is None else (start, stop)
+
+
 def any_chunks(db: sqlite3.Connection, series_id: int, limit: int) -> list[Chunk]:
     return [
         Chunk(*row) for row in db.execute(f"{_CHUNK} WHERE series=? LIMIT ?", (series_id, limit))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sqlite3
 import threading
 from collections.abc import Generator, Iterable
@@ -16,13 +15,14 @@ from pmcd.history.database import Damaged, Database, pack, unpack
 from pmcd.history.model import NEVER, Batch, Document, Key, Piece, Retention, Series, StoredSeries
 from pmcd.history.query import Query
 from pmcd.history.rows import CHUNK_BYTES, Grid, Rows, Sums
-from pmcd.history.shelf import ENDED, RECORDING, REMOVED, Shelf
+from pmcd.history.shelf import ENDED, RECORDING, REMOVED, Shelf, span_of
 from pmcd.history.upkeep import TURN, Upkeep
+from pmcd.history.walk import DAMAGED, Hole
+from pmcd.problems import Problems
 from pmcd.protocol.table import Table
 
 __all__ = ["Batch", "Piece", "Retention", "Series", "Store", "StoredSeries"]
 
-_log = logging.getLogger(__name__)
 _TAILS = 16  # writes to a series between two packings
 _GAP = (
     "INSERT INTO gaps SELECT id,?,?,? FROM series WHERE id=? AND state!=?"
@@ -53,6 +53,7 @@ class Store:
         except Error:
             self._database.close()
             raise
+        self.damage = Problems()  # by a document's key or a series' id
         self._heads: dict[int, _Head] = {}
         self._writer = threading.Lock()
 
@@ -70,16 +71,19 @@ class Store:
             self._settle(0.5)
             self._database.close()
 
-    def saved(self) -> list[Document]:
-        """The documents. A damaged one is logged and left out."""
-        documents = []
+    def saved(self) -> dict[Key, Document]:
+        """The documents. A damaged one is left out, and noted in `damage`."""
+        documents = {}
         with self._database.reading() as db:
             for owner, name, data in db.execute("SELECT * FROM documents").fetchall():
                 try:
-                    documents.append(unpack(data))
+                    documents[owner, name] = unpack(data)
                 except Damaged:
-                    _log.error("%s", self._database.damage(f"measurement {name!r} of user {owner}"))
+                    self._note_damage((owner, name), f"measurement {name!r} of user {owner}")
         return documents
+
+    def _note_damage(self, subject: Key | int, what: str) -> None:
+        self.damage.note(subject, str(self._database.damage(what)))
 
     def begin(self, series: Series) -> int:
         """The new series' id. It is durable with the next durable write."""
@@ -105,6 +109,7 @@ class Store:
             db.execute("DELETE FROM documents WHERE owner=? AND name=?", key)
         for key, document in batch.save.items():
             db.execute("REPLACE INTO documents VALUES(?,?,?)", (*key, pack(document)))
+            self.damage.clear(key)
         for series_id, tables in batch.rows.items():
             if head := self._heads.get(series_id) or self._find_head(series_id):
                 self._append(head, tables)
@@ -145,6 +150,7 @@ class Store:
             "SELECT id FROM series WHERE owner=? AND name=?", key
         ).fetchall():
             Shelf.remove(db, series_id)
+            self.damage.clear(series_id)
             self._heads.pop(series_id, None)
         self._upkeep.untidy = True
 
@@ -179,19 +185,43 @@ class Store:
         return Table.unpack(total, shelf.series.events) if total else None
 
     def series(self, owner: int | None = None, name: str | None = None) -> list[StoredSeries]:
-        """In the order begun."""
-        query = "SELECT id FROM series WHERE owner=coalesce(?,owner) AND name=coalesce(?,name)"
+        """In the order begun. One whose description is damaged is noted in `damage` instead."""
+        query = (
+            "SELECT id,owner,name FROM series"
+            " WHERE owner=coalesce(?,owner) AND name=coalesce(?,name) ORDER BY id"
+        )
         found = []
         with self._database.reading() as db:
-            for (series_id,) in db.execute(f"{query} ORDER BY id", (owner, name)).fetchall():
+            for series_id, its_owner, its_name in db.execute(query, (owner, name)).fetchall():
                 try:
                     if shelf := Shelf.find(db, series_id, set()):
                         found.append(shelf.describe())
                 except Damaged:
-                    _log.error(
-                        "%s", self._database.damage(f"the description of series {series_id}")
-                    )
+                    what = f"the description of a recording of {its_name!r} of user {its_owner}"
+                    self._note_damage(series_id, what)
         return found
+
+    def _unreadable_spans(self, series_ids: list[int]) -> dict[int, list[Hole]]:
+        """Where series of the same name have damaged descriptions, and these have no rows instead.
+
+        Each span is listed under the next of these series, or under the last.
+        """
+        holes: dict[int, list[Hole]] = {}
+        if not (series_ids and self.damage.all()):
+            return holes
+        query = (
+            "SELECT id FROM series WHERE (owner,name)=(SELECT owner,name FROM series WHERE id=?)"
+        )
+        with self._database.reading() as db:
+            kin = [series_id for (series_id,) in db.execute(query, series_ids[:1])]
+            readable = list(filter(None, (span_of(db, series_id) for series_id in series_ids)))
+            for damaged in filter(self.damage.has, kin):
+                if span := span_of(db, damaged):
+                    middle = sum(span) // 2
+                    if not any(start <= middle < stop for start, stop in readable):
+                        host = next((i for i in series_ids if i > damaged), series_ids[-1])
+                        holes.setdefault(host, []).append(Hole(*span, DAMAGED))
+        return holes
 
     def query(
         self,
@@ -215,4 +245,7 @@ class Store:
         grid = Grid(None) if total else Grid(step, boundaries or ()) if step else None
         low = min(max(since or 0, 0), NEVER)
         high = NEVER if until is None else min(max(until, 0), NEVER)
-        return Query(self._database, low, high, grid, per_cpu=per_cpu).pieces(list(series_ids))
+        series_ids = list(series_ids)
+        unreadable = self._unreadable_spans(series_ids)
+        query = Query(self._database, low, high, grid, unreadable, per_cpu=per_cpu)
+        return query.pieces(series_ids)

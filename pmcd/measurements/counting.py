@@ -12,6 +12,7 @@ import trio
 from pmcd.engine.claim import Claim
 from pmcd.engine.engine import Engine, Raced
 from pmcd.perf.view import MAX_RING_PERIOD, View
+from pmcd.problems import Problems
 
 T = TypeVar("T")
 
@@ -20,8 +21,9 @@ _REPAIR_PAUSE = 0.1  # so that a fault that comes straight back cannot take a wh
 
 
 class Counting:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, problems: Problems) -> None:
         self.engine = engine
+        self.problems = problems
         self._turn = trio.Lock()
         self._thread = trio.CapacityLimiter(1)  # its own, so that it never waits for one
         self._repairing = 0
@@ -61,6 +63,10 @@ class Counting:
         finally:
             await self.set_period(claim, period, on=False)
 
+    async def tend(self) -> None:
+        with self.problems.containing("tend", "the counters cannot be checked"):
+            await self.call(self.engine.tend)
+
     async def caught_up(self) -> None:
         """Returns once every fault so far has its gap."""
         poll = select.poll()
@@ -75,5 +81,6 @@ class Counting:
     async def answer_alarms(self) -> None:
         while True:
             await trio.lowlevel.wait_readable(self.engine.lanes.alarm)
-            await self.caught_up()
+            with self.problems.containing("repair", "failed counters cannot be reopened"):
+                await self.caught_up()
             await trio.sleep(_REPAIR_PAUSE)

@@ -15,7 +15,7 @@ from pmcd.gaps import GapLog
 from pmcd.history.store import Batch, Store
 from pmcd.measurements.bridge import anchored
 from pmcd.measurements.checkpoint import Checkpoint, newest
-from pmcd.measurements.measurement import Measurement
+from pmcd.measurements.measurement import Measurement, Run
 from pmcd.measurements.mend import mend
 from pmcd.protocol.table import split, table_size
 
@@ -32,6 +32,7 @@ class Journal:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._turn = trio.Lock()
         self._thread = trio.CapacityLimiter(1)
+        self._saving: list[Run] = []  # whose documents are in the batch
         self._failing_since: dict[int, float] = {}
         self._written_at = self._failed_at = time.time()
         self.holed: set[int] = set()  # series that have lost rows to the disk
@@ -53,6 +54,8 @@ class Journal:
     def save(self, measurement: Measurement, *, running: bool) -> None:
         """With the next flush. A `running` one is resumed by the next daemon."""
         run = measurement.run
+        if run:
+            self._saving.append(run)
         if run and self._anchoring:
             measurement.order["anchored"] = anchored(measurement, run)
         chains = run.recorder.chains if run and run.recorder else {}
@@ -92,7 +95,12 @@ class Journal:
 
     def load(self) -> list[tuple[Measurement, bool]]:
         """Each saved measurement, and whether it was running. Blocks."""
-        return [(self._restore(saved), saved["running"]) for saved in self.store.saved()]
+        restored = []
+        for (owner, name), saved in self.store.saved().items():
+            failure = f"the saved measurement {name!r} of user {owner} cannot be read"
+            with self.store.damage.containing((owner, name), failure):
+                restored.append((self._restore(saved), saved["running"]))
+        return restored
 
     async def flush(self, *, durable: bool = False) -> None:
         """Raises if the disk fails. Documents then wait for the next try, and rows become a gap.
@@ -104,6 +112,7 @@ class Journal:
         with trio.CancelScope(shield=True):
             async with self._turn:
                 batch, self.batch = self.batch, Batch()
+                runs, self._saving = self._saving, []
                 if batch == Batch(durable=batch.durable):
                     return
                 now = time.time()
@@ -115,6 +124,9 @@ class Journal:
                 except Error as error:
                     self._note_failure(batch, error, now)
                     raise
+                finally:  # on a failing disk, a total is worth more than a history that adds up
+                    for run in runs:
+                        run.journaled = True
                 if self.trouble:
                     log.warning("the store can be written again")
                 self._failing_since, self.trouble, self._written_at = {}, "", now

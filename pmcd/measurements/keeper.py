@@ -11,9 +11,10 @@ import trio
 
 from pmcd.errors import Error
 from pmcd.gaps import SUSPENDED
+from pmcd.history.model import SYSTEM
 from pmcd.measurements.ledger import Ledger, note_escape
 from pmcd.measurements.measurement import Measurement, Run
-from pmcd.measurements.resume import relaunch
+from pmcd.measurements.resume import CGROUP_GONE, relaunch
 
 _CALM_TEND_EVERY = 5  # ticks; a fault shows at any reading in between
 _MAINTAIN_EVERY = 10  # ticks
@@ -57,9 +58,14 @@ class Keeper:
             await relaunch(self._ledger, measurement)
         run = measurement.run
         if run and (target := run.claim.scope.target):
+            looked_at = time.time()
             # A process's end wakes its own task at once.
             if note_escape(measurement) or (run.claim.scope.kind != "process" and target.ended()):
+                if measurement.owner == SYSTEM:  # it stands for any successor, which went uncounted
+                    measurement.lose(run.trusted_until, time.time(), CGROUP_GONE)
                 await self._end_with_target(measurement)
+            elif run.claim.scope.cgroup:
+                run.trusted_until = looked_at
 
     async def record_now(self) -> None:
         """Brings the newest intervals to the store."""
@@ -140,7 +146,7 @@ class Keeper:
             await self.next_tick()
             due = self._ticks % _CALM_TEND_EVERY == 0 or self._unhurried()
             if due or not ledger.counting.engine.calm:
-                await ledger.counting.call(ledger.counting.engine.tend)
+                await ledger.counting.tend()
             for measurement in [
                 m for m in ledger.running.values() if m.run and m.run.claim.outdated
             ]:

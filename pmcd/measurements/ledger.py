@@ -44,6 +44,7 @@ class Ledger:
         self.orders = orders
         self.counting = counting
         self.journal = journal
+        self.problems = counting.problems
         self.running: dict[int, Measurement] = {}
         self.changed = trio.Event()  # set and replaced when one starts or ends
         self.streamed: defaultdict[int, float] = defaultdict(float)  # values a second, by user
@@ -146,12 +147,13 @@ class Ledger:
     def enter(self, measurement: Measurement) -> None:
         if old := self.named(*measurement.key):
             self._drop(old)
+        self.problems.clear(measurement.key)
         self._by_id[measurement.about["id"]] = measurement
         self._uids[measurement.about["owner"]] = measurement.owner
         self._by_owner[measurement.owner][measurement.name] = measurement
         if measurement.run:
             self.running[measurement.about["id"]] = measurement
-            self._announce()
+            self.announce()
 
     async def launch(self, measurement: Measurement, caller: Caller, claim: Claim) -> None:
         """Gives a measurement its run, carrying on from its totals if it has any."""
@@ -203,18 +205,24 @@ class Ledger:
         if measurement.kept:  # in one batch with its last intervals
             self.journal.save(measurement, running=False)
             self.journal.batch.durable = True  # whoever writes it
+        async with self.unsettled(measurement):
+            await self._let_go(run.claim)
+            yield
+            self.announce()
+            if measurement.kept:
+                if measurement.run:
+                    self.journal.save(measurement, running=not measurement.holder)
+                await self.journal.flush(durable=True)
+                if not measurement.run:
+                    self.journal.drop_checkpoints(measurement)
+
+    @asynccontextmanager
+    async def unsettled(self, measurement: Measurement) -> AsyncIterator[None]:
+        """For a change of runs, which cannot be cancelled and which `settled` waits for."""
         self._ending[measurement] = trio.Event()
         try:
             with trio.CancelScope(shield=True):
-                await self._let_go(run.claim)
                 yield
-                self._announce()
-                if measurement.kept:
-                    if measurement.run:
-                        self.journal.save(measurement, running=not measurement.holder)
-                    await self.journal.flush(durable=True)
-                    if not measurement.run:
-                        self.journal.drop_checkpoints(measurement)
         finally:
             self._ending.pop(measurement).set()
 
@@ -266,6 +274,10 @@ class Ledger:
         while await self.journal.maintain():  # gives the space back
             pass
 
+    def announce(self) -> None:
+        self.changed.set()
+        self.changed = trio.Event()
+
     async def _equip(
         self, measurement: Measurement, run: Run, caller: Caller, usage: Usage
     ) -> None:
@@ -291,7 +303,7 @@ class Ledger:
     def _close_run(self, measurement: Measurement, run: Run) -> None:
         run.close_view()
         measurement.final = measurement.total()
-        measurement.gaps.close()
+        measurement.gaps.end_now()  # the engine can add more until it has let go
         measurement.public_gaps.close()
         if run.recorder:
             run.recorder.finish(self.journal.batch)
@@ -307,6 +319,7 @@ class Ledger:
 
     async def _let_go(self, claim: Claim) -> None:
         await self.counting.call(self.counting.engine.remove, claim)
+        claim.gaps.close()
         self._held.pop(claim).close()
         if claim.scope.target:
             claim.scope.target.close()
@@ -328,10 +341,6 @@ class Ledger:
     def _drop(self, measurement: Measurement) -> None:
         if self._by_id.pop(measurement.about["id"], None):
             del self._by_owner[measurement.owner][measurement.name]
-
-    def _announce(self) -> None:
-        self.changed.set()
-        self.changed = trio.Event()
 
 
 _ESCAPED = "the process ran a setuid or unreadable program, which the kernel lets nobody count"

@@ -36,8 +36,10 @@ class Run:
     )
     downtime: Table | None = None  # the last part of `earlier`, if it has any counts
     checkpoints: tuple[Checkpoint, ...] = ()  # of a kept one: its totals, and its public ones
+    # The store has been told of it. A checkpoint any sooner would be ahead of the history.
+    journaled: bool = False
     recorder: Recorder | None = None
-    trusted_until: float = field(default_factory=time.time)  # its task was last seen counted
+    trusted_until: float = field(default_factory=time.time)  # its target was last seen counted
     checkpoint_at: float = 0
     escaped: bool = False
     feeds: dict[object, Feed] = field(default_factory=dict)  # on its cells, by reader
@@ -83,6 +85,12 @@ class Measurement:
         return f"{self.about['owner']}/{self.name}"
 
     @property
+    def ordinary(self) -> bool:
+        """Whether its owner had only ordinary rights at its start."""
+        _, column, _ = self.order["caller"]
+        return bool(column == "anyone")
+
+    @property
     def levels(self) -> list[int]:
         return [index for index, event in enumerate(self.about["events"]) if event["level"]]
 
@@ -117,7 +125,7 @@ class Measurement:
             self.public_gaps.set_causes(self, [_WITHHELD] * withheld, interval.span[0])
             self.public = self.public.then(shown, levels)
         self.public.end, self.at_tick = now.end, now
-        if run.checkpoints:
+        if run.checkpoints and run.journaled:
             run.checkpoints[1].write(self.public.pack() + now.pack())
         return total
 
@@ -151,7 +159,7 @@ class Measurement:
 
     def _reached(self, run: Run, table: bytes) -> bytes:
         table = self.with_earlier(run, table)
-        if run.checkpoints:  # so that no total that anyone has seen is lost to a crash
+        if run.checkpoints and run.journaled:  # so that no total seen is lost to a crash
             run.checkpoints[0].write(table)
         return table
 

@@ -1,13 +1,11 @@
-"""Brings back what the last daemon saved, and keeps the standing measurements as configured."""
+"""Brings back what the last daemon saved, and gives an interrupted measurement a new run."""
 
 from __future__ import annotations
 
 import logging
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import trio
 
@@ -21,6 +19,8 @@ from pmcd.measurements.measurement import Measurement
 from pmcd.protocol.table import Table
 
 log = logging.getLogger(__name__)
+
+CGROUP_GONE = "the cgroup was removed, and its successor was not yet counted"
 
 
 async def resume_all(ledger: Ledger, policy: Policy) -> None:
@@ -37,10 +37,11 @@ async def resume_all(ledger: Ledger, policy: Policy) -> None:
     # Those whose counters are waiting go first, before others are planned onto them.
     saved.sort(key=lambda pair: (not anchors.get(pair[0]), pair[0].about["started"]))
     for measurement, running in saved:
-        if running:
-            await _resume(ledger, policy, measurement)
-            ledger.journal.save(measurement, running=measurement.run is not None)
-        ledger.enter(measurement)
+        with ledger.problems.containing(measurement.key, f"{measurement.label} cannot be resumed"):
+            if running:
+                await _resume(ledger, policy, measurement)
+                ledger.journal.save(measurement, running=measurement.run is not None)
+            ledger.enter(measurement)
     await call(heirlooms.discard_unclaimed)
     with suppress(Error):
         await ledger.journal.flush(durable=True)
@@ -58,6 +59,18 @@ async def relaunch(ledger: Ledger, measurement: Measurement) -> None:
             async with ledger.ending(measurement, run):
                 await _resume(ledger, run.policy, measurement)
                 ledger.enter(measurement)
+
+
+async def revive(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
+    """Carries a standing measurement on, in a new cgroup at the path of the one that ended."""
+    async with ledger.at_rest(measurement), ledger.unsettled(measurement):
+        measurement.interruption = CGROUP_GONE
+        await _launch(ledger, policy, measurement)
+        measurement.why_ended = ""
+        ledger.journal.save(measurement, running=True)
+        with suppress(Error):  # the journal has reported it
+            await ledger.journal.flush(durable=True)
+        ledger.enter(measurement)
 
 
 async def _resume(ledger: Ledger, policy: Policy, measurement: Measurement) -> None:
@@ -90,6 +103,8 @@ async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> N
     if time.time() >= order["lapses"]:
         request |= {"exact": False, "exclusive": False}
     claim = await trio.to_thread.run_sync(ledger.orders.claim, caller, request)
+    if claim.scope.target and measurement.owner == SYSTEM:  # it follows the path
+        order["target"] = [boot_id(), claim.scope.target.birth]
     if claim.scope.target and [boot_id(), claim.scope.target.birth] != order["target"]:
         claim.scope.target.close()
         raise NotFound("another has its name now")
@@ -114,24 +129,3 @@ def _leave_ended(ledger: Ledger, measurement: Measurement, until: float, why: st
     if measurement.public:
         gap.per_cpu = ()
         measurement.public = measurement.public.then(gap, measurement.levels)
-
-
-async def keep_standing(
-    ledger: Ledger, policy: Policy, standing: Mapping[str, dict[str, Any]]
-) -> dict[str, str]:
-    """Returns why some could not be started. One that is unchanged runs on undisturbed."""
-    for measurement in list(ledger.running.values()):
-        if measurement.owner == SYSTEM:
-            if measurement.order["declared"] != standing.get(measurement.name):
-                await ledger.end(measurement, "the configuration changed")
-    system = Caller(SYSTEM, 0, os.getpid(), "system", "root", policy)
-    failed = {}
-    for name, request in standing.items():
-        current = ledger.named(SYSTEM, name)
-        if not (current and current.run):
-            try:
-                await ledger.start(system, request)
-            except Error as error:
-                failed[name] = str(error)
-                log.error("system/%s is not running: %s", name, error)
-    return failed

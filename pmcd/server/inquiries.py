@@ -45,8 +45,9 @@ async def status(session: Session, request: Message) -> Message:
     for measurement in ledger:
         if lens := measurement.lens(caller):
             state = {"running": measurement.run is not None, "ended": measurement.why_ended or None}
-            own = {"own": measurement.owner == caller.uid}
+            own = {"own": measurement.owner == caller.uid, "ordinary": measurement.ordinary}
             measurements.append(measurement.describe(lens) | state | own)
+    history = await session.in_thread(kept_history, session)  # which also finds damage
     retention = ledger.journal.store.retention
     sees_all = rights.others == "all"
     public = list(filter(None, [ledger.journal.trouble]))
@@ -54,7 +55,8 @@ async def status(session: Session, request: Message) -> Message:
         *public,
         *filter(None, [service.bad_config]),
         *service.config.warnings,
-        *(f"system/{name}: {why}" for name, why in service.problems.items()),
+        *ledger.problems.all(),
+        *ledger.journal.store.damage.all(),
     ]
     return {
         "daemon": {
@@ -88,7 +90,7 @@ async def status(session: Session, request: Message) -> Message:
         "pmus": [p for p in engine.summary if sees_all or caller.may_count([p["class"]])],
         "holder": engine.holder,
         "measurements": measurements,
-        "history": await session.in_thread(kept_history, session),
+        "history": history,
         "retention": {
             **{
                 name: None if math.isinf(age) else age

@@ -36,7 +36,6 @@ class Service:
     private: bool
     born: float  # in Unix time
     connections: Counter[int] = field(default_factory=Counter)  # by user
-    problems: dict[str, str] = field(default_factory=dict)  # of standing measurements, by name
     bad_config: str = ""
     streams: set[Session] = field(default_factory=set)
     rests: dict[int, float] = field(default_factory=dict)  # until when a user's reads wait

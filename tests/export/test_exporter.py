@@ -140,3 +140,16 @@ def test_users_text_stays_text(daemon, client, make_worker, make_exporter, tmp_p
     (info,) = make_exporter(daemon, "--everything").scrape().find("pmc_measurement_info")
     assert info.labels["measurement"] == "wéb=1"
     assert info.labels["target"] == rf'{worker.pid} a"}} 1\nb\\'  # as the kernel shows it
+
+
+@needs.root
+def test_an_ordinary_users_measurements_are_served_only_by_name(daemon, make_exporter):
+    for name, user in (("roots", None), ("members", MEMBER), ("alices", ALICE)):
+        daemon.run("start", "page-faults:u", "--name", name, user=user)
+
+    def served(*words, **options):
+        return make_exporter(daemon, *words, **options).scrape().labels("measurement")
+
+    assert served() == served("--everything") == {"roots", "members"}
+    assert served(f"{ALICE.uid}/alices") == {"alices"}
+    assert served(user=ALICE) == {"roots", "members", "alices"}

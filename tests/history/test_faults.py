@@ -65,7 +65,7 @@ def test_documents_outlive_the_store_in_private_files(tmp_path):
         store.write(Batch(delete=[(-1, "a")], durable=True))
         assert {path.stat().st_mode & 0o777 for path in (tmp_path / "new?").iterdir()} == {0o600}
     with closing(Store(tmp_path / "new?", FOREVER)) as store:
-        assert store.saved() == [{"n": b"\0", "by": {3: 4}}]
+        assert list(store.saved().values()) == [{"n": b"\0", "by": {3: 4}}]
 
 
 def test_a_write_that_fails_changes_nothing(store):
@@ -73,7 +73,7 @@ def test_a_write_that_fails_changes_nothing(store):
     series_id, rows = store.begin(series), make_rows(Random(1), series, 5)
     with pytest.raises(KeyError):
         store.write(Batch({(1, "a"): {}}, rows={series_id: packed(rows)}, gaps={series_id: [{}]}))
-    assert (store.saved(), store.recorded(series_id)) == ([], None)
+    assert (store.saved(), store.recorded(series_id)) == ({}, None)
     record(store, series_id, rows)
     assert_same(ask(store, series_id, series), rows)
 
@@ -169,7 +169,7 @@ def test_kills_at_random_moments_lose_nothing_that_was_written(tmp_path):
             writer.kill()
             acknowledged = int((first + writer.stdout.read()).split()[-1])
         with closing(Store(tmp_path, FOREVER)) as store:
-            [document], stored = store.saved(), store.series()
+            [document], stored = store.saved().values(), store.series()
             assert document["rows"] == sum(each.rows for each in stored) >= acknowledged
             pieces = list(store.query([each.id for each in stored], None, None, None, total=True))
             [total] = tables_of(pieces, stored[0].series)

@@ -32,7 +32,7 @@ def digest(tables):
 
 
 def answers(store):
-    found = {"saved": repr(store.saved())}
+    found = {"saved": repr(list(store.saved().values()))}
     for stored in store.series():
         series_id, series = stored.id, stored.series
         found[f"{series.owner}/{series.name}"] = {

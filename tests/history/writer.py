@@ -26,7 +26,7 @@ from tests.history.support import (
 def forever(folder):
     """Writes rows with a document that sums them, and prints how many are acknowledged."""
     store, series = Store(folder, replace(FOREVER, full_age=600, second_age=0)), make_series()
-    [state] = store.saved() or [{"rows": 0, "value": 0, "end": EPOCH}]
+    [state] = store.saved().values() or [{"rows": 0, "value": 0, "end": EPOCH}]
     random, series_id = Random(state["rows"]), store.begin(series)
     while True:
         rows = make_rows(random, series, random.randint(1, 30), state["end"], odd=0)

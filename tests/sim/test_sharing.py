@@ -2,6 +2,8 @@
 
 import signal
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -196,6 +198,20 @@ def test_reserve_empties_the_pmu_before_its_command_and_takes_it_back(rig, worke
         assert all(not total.lost for total in steady_span(tally.measurement).table.sums)
         assert tally.states() == ["exact"] + ["partial"] * (len(tally.events) - 1)
         assert "reserve" in reasons(tally.last)
+
+
+def test_gaps_end_with_a_measurement_that_is_stopped_during_a_reservation(rig):
+    clients = [rig.client() for _ in range(8)]
+    with ThreadPoolExecutor(len(clients) + 1) as threads:
+        for _ in range(10):
+            running = [c.start(specs(raw(2)), name=f"m{n}") for n, c in enumerate(clients)]
+            reserving = threads.submit(rig.root.reserve)
+            list(threads.map(lambda measurement: measurement.stop(), running))
+            stopped = time.time()
+            for measurement in running:
+                assert all(gap["to"] <= stopped for gap in measurement.read().gaps)
+            reserving.result().close()
+            eventually(lambda: not rig.root.status()["holder"])
 
 
 def test_reserve_is_refused_while_someone_holds_exact_counters(rig):

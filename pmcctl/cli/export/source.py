@@ -47,13 +47,13 @@ def scrape(socket: str | None, selection: Selection) -> Scrape:
     with Client(path, timeout=_REQUEST_SECONDS, reconnect=0) as client:
         result = Scrape(client.request("status", public=not selection.everything))
         running = [About(about) for about in result.status["measurements"] if about["running"]]
+        caller = result.status["caller"]["name"]
         if selection.names:
-            caller = result.status["caller"]["name"]
             found = {name: _find(name, caller, running) for name in selection.names}
             result.named = {name: about is not None for name, about in found.items()}
             chosen = [about for about in running if about in found.values()]
-        else:  # each attached one has a new random name, which would be a new series
-            chosen = [about for about in running if not about.attached]
+        else:
+            chosen = [about for about in running if _served_unasked(about, caller)]
         for about in chosen:
             if time.monotonic() > until:
                 raise DaemonGone(
@@ -65,6 +65,11 @@ def scrape(socket: str | None, selection: Selection) -> Scrape:
         if spread := [reading.about for reading in result.readings if reading.about.cpus]:
             result.places = Places.asked(selection.per, spread[0], client)
     return result
+
+
+def _served_unasked(about: About, caller: str) -> bool:
+    """Each name is a new series. Attached ones are random, and anyone can make up any number."""
+    return not about.attached and (about.owner == caller or not about.fields.get("ordinary"))
 
 
 def _read(client: Client, about: About, selection: Selection) -> Snapshot:
