@@ -22,6 +22,11 @@ class Scope:
     def target(self) -> Task | Cgroup | None:
         return self.task or self.cgroup
 
+    def lacks_any(self, cpus: frozenset[int]) -> bool:
+        """Whether it stands for every CPU, and began without one of these."""
+        whole = self.kind in ("machine", "cgroup") and self.cpus
+        return bool(whole and cpus.difference(self.cpus, self.isolated))
+
     def describe(self) -> dict[str, Any]:
         description: dict[str, Any] = {"kind": self.kind}
         if self.task:

@@ -28,7 +28,7 @@ class Claim:
     columns: tuple[int, ...] = ()  # CPUs to keep a place for, though they are no longer counted
     periods: tuple[int, ...] = ()  # of its tickers, in nanoseconds
     pmu_cpus: dict[Encoding, frozenset[int]] = field(default_factory=dict)  # when it began
-    outdated: float = 0  # since when a PMU has had CPUs that it does not count, in Unix time
+    outdated: float = 0  # since when there have been CPUs that it does not count, in Unix time
     related: Sequence[Sequence[int]] = ()  # places of events that should take their turns together
     sentinel: Sentinel | None = None
     gaps: GapLog = field(default_factory=GapLog)

@@ -104,9 +104,14 @@ class Engine:
         for worker in self.lanes.cpu_workers:
             lib.pmc_worker_publish(worker)
 
-    def has_missed_hotplug(self) -> bool:
-        """Any thread may ask. While all CPUs are online, a change shows as a fault instead."""
-        return self._online != self._topology.present and self._online != self._topology.online()
+    def has_missed_hotplug(self, claim: Claim) -> bool:
+        """Any thread may ask. A change in a CPU that is being counted shows as a fault instead."""
+        possible = self._topology.possible
+        if len(self._online) == len(possible):
+            return False
+        if not claim.pmu_cpus and not claim.scope.lacks_any(possible):
+            return False
+        return self._online != self._topology.online()
 
     def repair(self) -> None:
         """Answers the alarm."""
@@ -212,6 +217,8 @@ class Engine:
             for lane, events in zip(lanes, counters, strict=True)
             for event, counter in events
         ]
+        if scope.lacks_any(self._online):  # one was added since the scope was worked out
+            claim.outdated = time.time()
         return View(entries, len(claim.events), cpus, public=claim.public)
 
     def _check_descriptors(self, claim: Claim, lanes: list[Lane]) -> None:
@@ -312,12 +319,13 @@ class Engine:
         for worker in {lane.worker for lane in doubted}:
             lib.pmc_worker_check(worker, since)
         looked_at, self._looked_at = self._looked_at, time.monotonic_ns()
-        before = self._online
+        online = self._online
         with suppress(OSError):  # out of descriptors; the next look will do
-            self._online = self._topology.online()
-        for claim in self._claims if before != self._online else ():
-            if self._misses_cpus(claim):
+            online = self._topology.online()
+        for claim in self._claims if online != self._online else ():
+            if claim.scope.lacks_any(online) or self._misses_cpus(claim):
                 claim.outdated = claim.outdated or unix_time(looked_at)
+        self._online = online  # only now, or a reader could miss both the change and its mark
         broken = [
             lane
             for lane in self.lanes

@@ -215,7 +215,7 @@ class Lane:
         return True
 
     def clear_faults(self, *, dissolved: bool = False) -> bool:
-        """Records the gaps of failed groups and, where they can be reopened, closes them."""
+        """Records the gaps of failed groups and closes them to be reopened, or retries a task's."""
         healths = [(pool, group, group.health()) for pool, group in self.groups()]
         dissolved |= any(health.fault == errno.ENODEV for _, _, health in healths)
         found = False
@@ -234,6 +234,10 @@ class Lane:
         for pool, group, _ in healths if found and self.cpu >= 0 else ():
             if group.members.keys() & self._failed.keys():
                 (self.layouts[pool] if pool else self._house).discard(group)
+        for _, group, health in healths if self.cpu < 0 else ():
+            if health.fault and group.retry():
+                self._failed = {c: why for c, why in self._failed.items() if c not in group.members}
+                found = True
         return found
 
     def starving(self, why: str) -> list[tuple[Pool, Bundle]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pmcd.engine.claim import Claim
@@ -22,19 +22,25 @@ class Lanes:
     def __init__(self, kernel: Kernel, topology: Topology) -> None:
         self._kernel = kernel
         self.alarm = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)  # readable after a fault
-        self._workers = {
-            cpu: checked(lib.pmc_worker_create(-1 if cpu in topology.isolated else cpu, self.alarm))
-            for cpu in sorted(topology.present)
-        }
-        self.cpu_workers = tuple(self._workers.values())
-        for index, worker in enumerate(self.cpu_workers):
-            lib.pmc_worker_guard(self.cpu_workers[index - 1], worker)
+        self._isolated = topology.isolated
+        self._workers: dict[int, Any] = {}
+        self.cpu_workers: tuple[Any, ...] = ()  # replaced whole, so any thread may read it
+        self._add_workers(topology.present())
         self._online = ffi.new("char[]", bytes(topology.online_list))
         self._lanes: dict[object, Lane] = {}
         self._cgroups: dict[int, int] = {}
 
     def __iter__(self) -> Iterator[Lane]:
         return iter(list(self._lanes.values()))
+
+    def _add_workers(self, cpus: Iterable[int]) -> None:
+        """They stand in a ring, in which each guards the next."""
+        for cpu in sorted(cpus):
+            home = -1 if cpu in self._isolated else cpu
+            self._workers[cpu] = checked(lib.pmc_worker_create(home, self.alarm))
+        self.cpu_workers = tuple(self._workers.values())
+        for index, worker in enumerate(self.cpu_workers):
+            lib.pmc_worker_guard(self.cpu_workers[index - 1], worker)
 
     def close(self) -> None:
         if self._kernel.heirlooms.storing:
@@ -55,6 +61,8 @@ class Lanes:
 
     def on_cpu(self, scope: Scope, cpu: int) -> Lane:
         """Everyone who counts this scope on this CPU shares it."""
+        if cpu not in self._workers:
+            self._add_workers([cpu])
         cgroup = scope.cgroup.birth if scope.cgroup else None
         if (cgroup, cpu) not in self._lanes:
             place = Place(cpu)

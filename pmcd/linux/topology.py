@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from pathlib import Path
 
 from pmcd.linux.cpulist import parse_cpus
+
+_LONGEST = 65536  # bytes; sysfs gives a whole file in one read
 
 
 class Topology:
     def __init__(self, sysfs: Path) -> None:
         self._folder = sysfs / "devices/system/cpu"
         self.online_list = self._folder / "online"
-        self.present = self._list("present") or self._list("online")
+        self.possible = self._list("possible") or self.present()
         self.isolated = self._list("isolated") | self._list("nohz_full")
+
+    def present(self) -> frozenset[int]:
+        """A virtual machine can be given more while it runs."""
+        return self._list("present") or self._list("online")
 
     def online(self) -> frozenset[int]:
         return self._list("online")
@@ -20,7 +27,7 @@ class Topology:
     def places(self) -> dict[str, list[str | None]]:
         """The socket, core and node of each present CPU, named as perf names them."""
         sockets, cores, nodes = [], [], []
-        for cpu in sorted(self.present):
+        for cpu in sorted(self.present()):
             folder = self._folder / f"cpu{cpu}"
             socket, die, core = (
                 _text(folder / "topology" / name)
@@ -33,11 +40,17 @@ class Topology:
         return {"socket": sockets, "core": cores, "node": nodes}
 
     def _list(self, name: str) -> frozenset[int]:
-        return frozenset(parse_cpus(_text(self._folder / name).replace("(null)", "")))
+        return _parsed(_text(f"{self._folder}/{name}"))
 
 
-def _text(path: Path) -> str:
+@lru_cache(maxsize=8)  # a reading may look at the online CPUs
+def _parsed(text: str) -> frozenset[int]:
+    return frozenset(parse_cpus(text.replace("(null)", "")))
+
+
+def _text(path: Path | str) -> str:
     try:
-        return path.read_text().strip()
+        with open(path, "rb", buffering=0) as file:
+            return file.read(_LONGEST).decode().strip()
     except FileNotFoundError:  # an offline CPU has no topology
         return ""

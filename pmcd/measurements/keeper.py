@@ -52,7 +52,7 @@ class Keeper:
         """Before a reading: notices what would otherwise be noticed only at the next tick."""
         self._note_suspend()
         counting, run = self._ledger.counting, measurement.run
-        if run and run.claim.pmu_cpus and counting.engine.has_missed_hotplug():
+        if run and counting.engine.has_missed_hotplug(run.claim):
             await counting.call(counting.engine.repair)
         if not run or run.claim.outdated:
             await relaunch(self._ledger, measurement)

@@ -155,7 +155,7 @@ class Orders:
             caller.check_fresh("counts of chosen CPUs (-C)")
         if not self.kernel.counts_cpus:
             raise self.kernel.refusal("whole CPUs", 0)
-        present, isolated = self.topology.present, self.topology.isolated
+        present, isolated = self.topology.present(), self.topology.isolated
         if "cpus" in request:
             cpus = set(request["cpus"])
             if not cpus:

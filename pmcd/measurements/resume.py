@@ -53,7 +53,7 @@ async def relaunch(ledger: Ledger, measurement: Measurement) -> None:
     await ledger.settled(measurement)
     run = measurement.run
     if run and run.claim.outdated:
-        measurement.interruption = "the PMU's CPUs changed"
+        measurement.interruption = "the CPUs to count on changed"
         measurement.lose(run.claim.outdated, time.time(), measurement.interruption)
         with suppress(Error):  # the journal has reported it
             async with ledger.ending(measurement, run):

@@ -1,5 +1,5 @@
 /* Reads groups, and turns each reading into deltas. A group that fails counts nothing more: its
- * cells are lost until Python replaces it. */
+ * cells are lost until Python replaces or retries it. */
 #include "internal.h"
 
 #include <sys/eventfd.h>
@@ -322,6 +322,20 @@ int pmc_group_run(struct pmc_group *group, bool on)
     int fault = group->fault;
     worker_unlock(group->lane->worker);
     return -fault;
+}
+
+/* Only ECHILD passes. The first reading is credited to nobody, as its time is a gap already. */
+bool pmc_group_retry(struct pmc_group *group)
+{
+    worker_lock(group->lane->worker);
+    if (group->fault == ECHILD && group->on && !group->rotor && !group->retargets) {
+        group->fault = 0;
+        group_read(group);
+        welcome(group);
+    }
+    bool counting = !group->fault;
+    worker_unlock(group->lane->worker);
+    return counting;
 }
 
 /* Ids rise in the order opened. */

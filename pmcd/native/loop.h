@@ -77,6 +77,8 @@ int pmc_group_attach(struct pmc_group *, const int *fds, struct pmc_cell *const 
                      uint32_t count);
 void pmc_group_detach(struct pmc_group *, struct pmc_cell *const *cells, uint32_t count);
 int pmc_group_run(struct pmc_group *, bool on);
+/* Counts on from now, if the group is resident and its fault has passed. */
+bool pmc_group_retry(struct pmc_group *);
 /* Has the kernel tick the group on multiples of `period`, or with 0 no longer. It is throttled
  * after `budget` samples without a scheduler tick. Without a ring, deadline reads serve. */
 int pmc_group_set_ring(struct pmc_group *, uint64_t period, uint32_t budget);

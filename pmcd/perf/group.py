@@ -152,6 +152,10 @@ class Group:
             self._bequeathed = None
         lib.pmc_group_run(self.handle, on)
 
+    def retry(self) -> bool:
+        """Whether it counts again after a fault."""
+        return bool(lib.pmc_group_retry(self.handle))
+
     def bequeath(self) -> None:
         """Lets it count on after the daemon's death, if it has always been on."""
         if self._bequeathed is not None and self._bequeathed != self.members.keys():

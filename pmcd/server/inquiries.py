@@ -113,7 +113,7 @@ async def machine(session: Session, request: Message) -> Message:
     pmus = await counting.call(counting.engine.survey)
 
     def describe() -> Message:
-        host, cpus = orders.catalogue.machine, sorted(orders.topology.present)
+        host, cpus = orders.catalogue.machine, sorted(orders.topology.present())
         listed = {pmu.name: pmu.read_cpus() for pmu in host.core_pmus}
         kinds = [
             next((name for name, own in listed.items() if own is None or cpu in own), None)

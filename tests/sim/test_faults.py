@@ -140,3 +140,17 @@ def test_no_time_goes_missing_after_the_clock_of_rotating_events_fails(make_rig)
         assert total.running + total.off + total.lost == pytest.approx(
             snapshot.seconds * 1e9, rel=0.1
         )
+
+
+@pytest.mark.parametrize("failures", [150, 250, 1000])
+def test_a_task_is_counted_again_once_its_children_have_exited(rig, worker, failures):
+    """While a child's copy of a group is half gone, the group cannot be read."""
+    rig.machine.run(worker.pid, 0)
+    tally = rig.count([FAULTS, SWITCHES, *raw(1)], pid=worker.pid)
+    rig.machine.fail("read", errno.ECHILD, times=failures)
+    eventually(lambda: tally.read() and not rig.machine.pending())
+    assert recovered(tally.measurement)
+    assert_moves(tally)
+    gaps = tally.read().gaps
+    assert bool(gaps) == (failures > 200)
+    assert tally.read().gaps == gaps

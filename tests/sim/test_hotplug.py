@@ -2,6 +2,7 @@
 
 import pytest
 
+from pmcd.linux.cpulist import format_cpus
 from tests.sim.events import FAULTS, L2_BIG, L2_SMALL, raw, specs
 from tests.sim.rig import assert_near_truth, recovered, steady_span
 from tests.support.daemon import eventually
@@ -86,3 +87,32 @@ def test_taking_in_a_late_hybrid_cpu_keeps_totals_history_and_streams(make_rig, 
         assert measurement.stop().counts[0].per_cpu == {0: 0, 1: 0, 2: 5, 3: 7}
     assert sum(row.counts[0].value or 0 for row in rig.root.history("default")) == 12
     bystander.assert_exact()
+
+
+@pytest.mark.parametrize("added", [1, 3])
+@pytest.mark.parametrize("scope", ["machine", "cgroup"])
+def test_a_cpu_that_was_not_present_at_the_start_is_counted(make_rig, request, scope, added):
+    def remove(machine):
+        machine.set_online(added, False)
+        machine.publish("devices/system/cpu/present", format_cpus(machine.online()))
+
+    rig = make_rig(cpus=4, prepare=remove)
+    options = {}
+    if scope == "cgroup":
+        folder = request.getfixturevalue("cgroup")
+        options = {"cgroup": folder.name}
+        for cpu in (0, added):
+            rig.machine.switch_cgroup(cpu, folder)
+    measurement = rig.root.start(specs([*raw(2), FAULTS]), name="all", record=0.01, **options)
+    assert {count.state for count in measurement.snapshot().counts} == {"exact"}
+    rig.machine.publish("devices/system/cpu/present", "0-3")
+    rig.machine.set_online(added, True)
+    assert {count.state for count in measurement.snapshot().counts} == {"partial"}
+    assert measurement.about.cpus == [0, 1, 2, 3]
+    assert recovered(measurement, cpu=added)
+    alone = rig.count([*raw(1), FAULTS], cpus=[added])
+    alone.wait(0.02)
+    alone.assert_exact()
+    assert rig.root.machine["cpus"] == [0, 1, 2, 3]
+    total = measurement.stop().counts[0].value
+    assert sum(row.counts[0].value or 0 for row in rig.root.history("all")) == total
