@@ -6,7 +6,7 @@ import math
 import struct
 import time
 
-from pmcd.protocol.table import ABSENT, HEADER, IRREGULAR, SUM, Sum, Table, split, table_size
+from pmcd.protocol.table import HEADER, IRREGULAR, SUM, TOO_LARGE, Sum, Table, split, table_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Count:
             self.value = self.raw = self.error = None
         elif about.cpus:
             pairs = zip(about.cpus, per_cpu, strict=True)
-            self.per_cpu = {cpu: scaled(value) for cpu, value in pairs if value != ABSENT}
+            self.per_cpu = {cpu: scaled(value) for cpu, value in pairs if value < TOO_LARGE}
 
     def __repr__(self) -> str:
         return f"<Count {self.event} {self.value} {self.state}>"

@@ -9,7 +9,7 @@ from typing import Any
 from pmcd.history.store import Batch, Store
 from pmcd.measurements.measurement import Measurement
 from pmcd.measurements.recorder import append
-from pmcd.protocol.table import ABSENT, NOTHING, Sum, Table
+from pmcd.protocol.table import ABSENT, NOTHING, TOO_LARGE, Sum, Table
 
 
 def mend(measurement: Measurement, chains: dict[str, Any], store: Store, batch: Batch) -> None:
@@ -40,7 +40,7 @@ def furthest(saved: Table, recorded: Table, levels: Sequence[int]) -> Table:
     sums, per_cpu = [], []
     for event, difference in enumerate(lead.sums):
         counts = event not in levels
-        ahead = [n if counts and n > 0 else ABSENT for n in lead.cpus_of(event)]
+        ahead = [n if counts and 0 < n < TOO_LARGE else ABSENT for n in lead.cpus_of(event)]
         value = max(difference.value * counts, sum(n for n in ahead if n != ABSENT))
         raw = min(value, max(0, difference.raw)) if later.sums[event].off else value
         sums.append(NOTHING._replace(value=value, raw=raw))

@@ -96,7 +96,7 @@ void cell_credit(struct pmc_cell *cell, struct pmc_delta delta)
         total->unborn &= offline;
         total->stamp = cell->stamp;
         if (!cell->level)
-            total->raw += delta.count;
+            total->raw_high += __builtin_add_overflow(total->raw, delta.count, &total->raw);
         else if (delta.running)
             total->raw = delta.count;
         total->running += delta.running;

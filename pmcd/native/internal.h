@@ -168,6 +168,7 @@ struct pmc_rotor {
 struct pmc_total {
     uint64_t stamp, raw, missed, running, off, lost;
     double spread;
+    uint32_t raw_high; /* package energy fills `raw` in half a year */
     bool unborn; /* its CPU has been offline since the account began */
 };
 

@@ -3,6 +3,7 @@
 #include "chunk.h"
 
 #define ABSENT UINT64_MAX
+#define TOO_LARGE (ABSENT - 1) /* for a CPU's 64 bits; unlike ABSENT, it stays when more is added */
 
 struct header {
     uint64_t end, elapsed, cycles, skipped, flags;
@@ -31,6 +32,11 @@ static inline struct sum *row_sums(struct header *row) { return (struct sum *)(r
 static inline uint64_t *row_cpus(const struct pmc_shape *shape, struct header *row, size_t event)
 {
     return (uint64_t *)(row_sums(row) + shape->events) + event * shape->cpus;
+}
+
+static inline uint64_t add_to_cpu(uint64_t total, uint64_t value)
+{
+    return value < TOO_LARGE - total ? total + value : TOO_LARGE;
 }
 
 /* The time `back` before `end`, kept below the INT64_MAX that ends an open window. */

@@ -4,7 +4,6 @@
 
 #include "row.h"
 
-#define TOP (ABSENT - 1)
 #define JITTER_NS 200000 /* how far apart the CPUs' readings of one tick may be */
 enum { DROPPED_BITS = 52 - 15 };
 
@@ -108,7 +107,7 @@ static void add_cpus(uint64_t *totals, const uint64_t *values, size_t count, boo
         if (level || total == ABSENT)
             totals[cpu] = value;
         else
-            totals[cpu] = value < TOP - total ? total + value : TOP;
+            totals[cpu] = add_to_cpu(total, value);
     }
 }
 
@@ -166,7 +165,7 @@ void pmc_rows_finish(const struct pmc_shape *shape, struct pmc_rows *rows)
         struct header *row = row_at(shape, rows, i);
         uint64_t *cpus = row_cpus(shape, row, 0), flags = 0;
         for (size_t place = 0; place < (size_t)shape->events * shape->cpus; place++)
-            if (cpus[place] >= TOP)
+            if (cpus[place] >= TOO_LARGE)
                 cpus[place] = ABSENT, flags = IRREGULAR;
         for (size_t event = 0; event < shape->events; event++) {
             const struct sum *sum = &row_sums(row)[event];

@@ -22,6 +22,7 @@ static struct pmc_total between(const struct pmc_total *before, const struct pmc
 {
     struct pmc_total span = {
         .raw = level ? after->raw : after->raw - before->raw,
+        .raw_high = level ? 0 : after->raw_high - before->raw_high - (after->raw < before->raw),
         .missed = after->missed - before->missed,
         .running = after->running - before->running,
         .off = after->off - before->off,
@@ -70,8 +71,11 @@ void table_write(const struct pmc_view *view, struct pmc_cut cut, void *table)
         struct pmc_total span =
             between(before ? &before[i] : &nothing, &after[i], account->level, cut.lossless);
         struct sum *sum = &sums[account->event];
-        add_wide(&sum->value, &sum->value_high, span.raw + span.missed);
+        add_wide(&sum->value, &sum->value_high, span.raw);
+        add_wide(&sum->value, &sum->value_high, span.missed);
         add_wide(&sum->raw, &sum->raw_high, span.raw);
+        sum->value_high += span.raw_high;
+        sum->raw_high += span.raw_high;
         sum->running += (double)span.running;
         sum->off += (double)span.off;
         sum->lost += (double)span.lost;
@@ -85,10 +89,11 @@ void table_write(const struct pmc_view *view, struct pmc_cut cut, void *table)
         bool unknown = !span.running && !span.raw && (span.lost || (span.off && !after[i].running));
         if (view->columns && !after[i].unborn && !unknown) {
             uint64_t *place = &per_cpu[(size_t)account->event * view->columns + account->column];
-            *place = (*place == ABSENT ? 0 : *place) + span.raw + span.missed;
+            *place = add_to_cpu(*place == ABSENT ? 0 : *place, span.raw_high ? TOO_LARGE : span.raw);
+            *place = add_to_cpu(*place, span.missed);
         }
     }
     for (size_t i = 0; i < places; i++)
-        flags |= per_cpu[i] == ABSENT ? IRREGULAR : 0;
+        flags |= per_cpu[i] >= TOO_LARGE ? IRREGULAR : 0;
     *header = (struct header){to + cut.to_unix, excess(to, from), cut.cycles, cut.skipped, flags};
 }

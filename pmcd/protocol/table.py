@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 HEADER = struct.Struct("=5Q")  # end, elapsed, cycles, skipped, flags
 SUM = struct.Struct("=4Q5d")  # value and raw as low and high words, then the rest of a Sum
 ABSENT = 2**64 - 1
+TOO_LARGE = ABSENT - 1  # for a CPU's 64 bits; unlike ABSENT, it stays when more is added
 IRREGULAR = 1  # some count is not exact, some CPU is absent, or some total needs its high word
 HAS_GAP = 2
 
@@ -81,7 +82,7 @@ class Table:
         return cls(end, elapsed, sums, [ABSENT] * (events * cpus))
 
     def pack(self) -> bytes:
-        flags = IRREGULAR * (ABSENT in self.per_cpu)
+        flags = IRREGULAR * (max(self.per_cpu, default=0) >= TOO_LARGE)
         sums = []
         for value, raw, running, off, lost, unseen, spread in self.sums:
             flags |= IRREGULAR * bool(off or spread or value != raw or value > ABSENT)
@@ -109,7 +110,7 @@ class Table:
         """This span and the one after it, as one. The `levels` events are not added up."""
         sums = [Sum._make(map(add, *pair)) for pair in zip(self.sums, later.sums, strict=True)]
         pairs = zip(self.per_cpu, later.per_cpu, strict=True)
-        per_cpu = [a + b if a != ABSENT != b else min(a, b) for a, b in pairs]
+        per_cpu = [min(a + b, TOO_LARGE) if a != ABSENT != b else min(a, b) for a, b in pairs]
         for event in levels:
             newest = later.sums[event] if later.sums[event].running else self.sums[event]
             sums[event] = sums[event]._replace(value=newest.value, raw=newest.raw)
@@ -134,12 +135,12 @@ class Table:
                 span = span._replace(value=now.value, raw=now.raw)
             else:
                 pairs = zip(values, earlier.cpus_of(event), strict=True)
-                values = [a if ABSENT in (a, b) else a - b for a, b in pairs]
+                values = [a if a >= TOO_LARGE or b == ABSENT else a - b for a, b in pairs]
             if span.unseen < 0 and span.value and not lossless:
                 value = span.raw + int(
                     (span.value - span.raw) * span.off / (span.off - span.unseen)
                 )
-                values = [v if v == ABSENT else v * value // span.value for v in values]
+                values = [v if v >= TOO_LARGE else v * value // span.value for v in values]
                 span = span._replace(value=value)
             sums.append(span._replace(unseen=min(now.unseen, span.off)))
             per_cpu += values

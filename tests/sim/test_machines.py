@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -200,3 +201,28 @@ def test_rezolus_isolated_cpus_are_left_alone_unless_named(make_rig):
     assert len(list(named.measurement.watch(0.005, count=5))) == 5
     named.assert_exact()
     threads_keep_off()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("restart_after", [1, 3])
+@pytest.mark.parametrize("record", [0.01, 1])
+def test_a_total_goes_past_64_bits(rig, number, restart_after, record):
+    """Package energy does, after half a year."""
+    rig.machine.set_speed(0)
+    measurement = rig.root.start(specs([FAULTS]), name="long", record=record)
+    part = 2**63 - 5
+    for step in range(1, 5):
+        before = measurement.snapshot()
+        rig.machine.add(FAULTS, part, 0)
+        rig.machine.add(FAULTS, 7, 1)
+        after = measurement.snapshot()
+        (count,) = after.counts
+        assert count.value == count.raw == step * (part + 7)
+        assert count.per_cpu == {1: step * 7} | ({0: step * part} if step < 3 else {})
+        (span,) = (after - before).counts
+        assert (span.value, span.per_cpu.get(0, part)) == (part + 7, part)
+        if step == restart_after:
+            rig.restart(number)
+    assert measurement.stop().counts[0].value == 4 * (part + 7)
+    ((total,),) = (row.counts for row in rig.root.history("long", total=True))
+    assert (total.value, total.per_cpu) == (4 * (part + 7), {1: 28})
