@@ -23,7 +23,8 @@ struct pmc_group *pmc_group_create(struct pmc_lane *lane, const int *leaders, ui
     }
     *group = (struct pmc_group){.lane = lane, .copies = count, .traits = traits,
                                 .leaders = memcpy(copy, leaders, count * sizeof *copy),
-                                .retargets = target != NULL, .stamp = now_ns()};
+                                .retargets = target != NULL, .stamp = now_ns(),
+                                .last_lag = INT64_MIN};
     if (target)
         group->target = *target;
     worker_lock(lane->worker);
@@ -139,7 +140,9 @@ static struct pmc_delta take_times(struct pmc_group *group, const struct pmc_rea
     };
     group->running += delta.running;
     group->off += delta.off;
-    group->leader_value = reading->values[0].value;
+    int64_t lag = (int64_t)(reading->running - reading->values[0].value);
+    group->lag = lag > group->last_lag ? lag : group->last_lag;
+    group->last_lag = lag;
     group->stamp = max_u64(group->stamp, stamp);
     if (delta.running || delta.off)
         group->moved_at = stamp;

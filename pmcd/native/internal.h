@@ -135,7 +135,10 @@ struct pmc_group {
     struct pmc_attr target;
     bool on, retargets;
     int fault;
-    uint64_t running, off, leader_value; /* as last read */
+    uint64_t running, off; /* as last read */
+    /* How far the leader's count is behind its time. The kernel takes the time first, so a reading
+     * that is interrupted shows too little: `lag` is the greater of the last two. */
+    int64_t lag, last_lag;
     uint64_t excused;                    /* reported as time off the PMU, and not part of `off` */
     uint64_t companion_off;              /* as much of the companion's as has been used up */
     uint64_t stamp, moved_at;

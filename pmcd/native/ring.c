@@ -103,8 +103,8 @@ static const struct pmc_reading *reading_of(const struct sample *sample)
 /* For spans in which the ring was full, and so may have dropped a THROTTLE record too. */
 static bool leader_lagged(const struct pmc_group *group, const struct pmc_reading *reading)
 {
-    uint64_t ran = excess(reading->running, group->running);
-    return excess(ran, reading->values[0].value - group->leader_value) > THROTTLE_LAG;
+    uint64_t lag = reading->running - reading->values[0].value;
+    return (int64_t)(lag - (uint64_t)group->lag) > (int64_t)THROTTLE_LAG;
 }
 
 /* Throttling stops every member while their times run on. What they did count is kept, and the

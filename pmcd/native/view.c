@@ -170,7 +170,7 @@ static struct pmc_anchor anchor_of(const struct pmc_account *account, bool at_st
     anchor.value = member->last - (at_start ? account->total.raw : 0);
     anchor.running = group->running - (at_start ? account->total.running : 0);
     anchor.off = group->traits.always_on ? 0 : group->off + group->excused;
-    anchor.lag = (int64_t)(group->running - group->leader_value);
+    anchor.lag = group->lag;
     anchor.ticking = group->ring.period;
     return anchor;
 }
