@@ -16,7 +16,7 @@ from __future__ import annotations
 import sqlite3
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -257,14 +257,14 @@ class Shelf:
         )
 
 
-def span_of(db: sqlite3.Connection, series_id: int) -> tuple[int, int] | None:
-    """From a series' first row to its last. Unlike the rest, this needs no description."""
+def spans_of(db: sqlite3.Connection, series_ids: Iterable[int]) -> dict[int, tuple[int, int]]:
+    """From first row to last, of those that have any. This alone needs no description."""
     query = (
         "SELECT min(start),max(stop) FROM (SELECT start,stop FROM chunks WHERE series=?1"
         " UNION ALL SELECT start,stop FROM tails WHERE series=?1)"
     )
-    [(start, stop)] = db.execute(query, (series_id,))
-    return None if start is None else (start, stop)
+    spans = {series_id: db.execute(query, (series_id,)).fetchall()[0] for series_id in series_ids}
+    return {series_id: span for series_id, span in spans.items() if span[0] is not None}
 
 
 def any_chunks(db: sqlite3.Connection, series_id: int, limit: int) -> list[Chunk]:

@@ -15,7 +15,7 @@ from pmcd.history.database import Damaged, Database, pack, unpack
 from pmcd.history.model import NEVER, Batch, Document, Key, Piece, Retention, Series, StoredSeries
 from pmcd.history.query import Query
 from pmcd.history.rows import CHUNK_BYTES, Grid, Rows, Sums
-from pmcd.history.shelf import ENDED, RECORDING, REMOVED, Shelf, span_of
+from pmcd.history.shelf import ENDED, RECORDING, REMOVED, Shelf, spans_of
 from pmcd.history.upkeep import TURN, Upkeep
 from pmcd.history.walk import DAMAGED, Hole
 from pmcd.problems import Problems
@@ -214,13 +214,13 @@ class Store:
         )
         with self._database.reading() as db:
             kin = [series_id for (series_id,) in db.execute(query, series_ids[:1])]
-            readable = list(filter(None, (span_of(db, series_id) for series_id in series_ids)))
-            for damaged in filter(self.damage.has, kin):
-                if span := span_of(db, damaged):
-                    middle = sum(span) // 2
-                    if not any(start <= middle < stop for start, stop in readable):
-                        host = next((i for i in series_ids if i > damaged), series_ids[-1])
-                        holes.setdefault(host, []).append(Hole(*span, DAMAGED))
+            damaged = spans_of(db, filter(self.damage.has, kin))
+            readable = spans_of(db, series_ids) if damaged else {}
+        for series_id, span in damaged.items():
+            middle = sum(span) // 2
+            if not any(start <= middle < stop for start, stop in readable.values()):
+                host = next((i for i in series_ids if i > series_id), series_ids[-1])
+                holes.setdefault(host, []).append(Hole(*span, DAMAGED))
         return holes
 
     def query(

@@ -103,11 +103,12 @@ async def _launch(ledger: Ledger, policy: Policy, measurement: Measurement) -> N
     if time.time() >= order["lapses"]:
         request |= {"exact": False, "exclusive": False}
     claim = await trio.to_thread.run_sync(ledger.orders.claim, caller, request)
-    if claim.scope.target and measurement.owner == SYSTEM:  # it follows the path
-        order["target"] = [boot_id(), claim.scope.target.birth]
-    if claim.scope.target and [boot_id(), claim.scope.target.birth] != order["target"]:
-        claim.scope.target.close()
-        raise NotFound("another has its name now")
+    if target := claim.scope.target:
+        found = [boot_id(), target.birth]
+        if found != order["target"] and measurement.owner != SYSTEM:  # a standing one follows
+            target.close()
+            raise NotFound("another has its name now")
+        order["target"] = found
     # A task's descriptors are taken over all together or not at all.
     if wholly_anchored(measurement, ledger.orders.kernel.heirlooms.unclaimed_ids()):
         claim.threads = tuple(order["threads"])
