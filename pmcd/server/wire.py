@@ -77,7 +77,7 @@ class Wire:
                     nursery.start_soon(listen)
                     await work()
                 nursery.cancel_scope.cancel()
-        except ExceptionGroup as group:
+        except BaseExceptionGroup as group:  # with a Cancelled in it, if the daemon is stopping
             raise group.exceptions[0] from None
         return scope.cancelled_caught
 
